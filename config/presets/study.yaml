@@ -15,7 +15,7 @@ parts:
     profiles: *no_profiles
   gpt2:
     run: []
-    profiles: {models: [gpt2], budgets: null, doubled: []}
+    profiles: {models: [gpt2]}
   models:
     run: []
     profiles: {long_window: null, random_twins: {models: []}}
@@ -99,5 +99,6 @@ profiles:
     EleutherAI/gpt-neo-125m: {texts: 4, max_windows: 100, steps: 32}
     HuggingFaceTB/SmolLM2-135M: {texts: 4, max_windows: 100, steps: 32}
     EleutherAI/pythia-70m: {texts: 4, max_windows: 100}
+  doubled: [EleutherAI/gpt-neo-125m, HuggingFaceTB/SmolLM2-135M]
   long_window: {window: 20, max_windows: 99, models: [gpt2]}
   random_twins: {models: [gpt2], texts: 1, max_windows: 49}

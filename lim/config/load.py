@@ -29,11 +29,11 @@ def load_config(changes: Mapping[str, Any] | None = None) -> Config:
         raise unknown("preset", preset, presets())
     whole = merge(base, _read_preset(preset))
     config = Config.parse(merge(whole, changes))
-    if config.part is None:
-        return config
-    if config.part not in config.parts:
-        raise unknown("part", config.part, config.parts)
-    return Config.parse(merge(merge(whole, config.parts[config.part]), changes))
+    if config.part is not None:
+        if config.part not in config.parts:
+            raise unknown("part", config.part, config.parts)
+        config = Config.parse(merge(merge(whole, config.parts[config.part]), changes))
+    return config.model_copy(update={"profiles": config.profiles.after(Config.parse(whole).profiles)})
 
 
 def _read_preset(name: str) -> dict[str, Any]:

@@ -134,6 +134,17 @@ class ProfileSettings(WindowSettings, RuleSettings):
             require_windows(self.long_window.window, self.long_window.max_windows)
         return self
 
+    @property
+    def all_models(self) -> set[str]:
+        return {*self.models, *((self.long_window and self.long_window.models) or ())}
+
+    def after(self, preset: Self) -> Self:
+        """Without the budgets and doubled runs of the preset's models that these settings no longer profile."""
+        dropped = preset.all_models - self.all_models
+        doubled = tuple(model for model in self.doubled if model not in dropped)
+        budgets = {model: budget for model, budget in self.budgets.items() if model not in dropped}
+        return self.model_copy(update={"doubled": doubled, "budgets": budgets})
+
     def within(self, budget: Budget) -> Self:
         return self.changed(budget.model_dump(include={"max_windows", "steps"}, exclude_none=True))
 

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from lim.config.load import load_config
 from lim.config.schema import Config
 from lim.errors import LimError
 from lim.plan.pretrained import model_node
@@ -50,6 +51,16 @@ def test_a_source_plans_without_its_text_and_takes_a_supplied_one(story, tmp_pat
     (tmp_path / "texts").mkdir()
     shutil.copy(story, "texts")
     assert text_node().files == {"path": "texts/story.txt"}
+
+
+@pytest.mark.parametrize("preset", ["study", "paper"])
+def test_a_presets_models_can_be_replaced_by_ones_own(preset):
+    mine = {"models": ["toy"], "long_window": None, "random_twins": {"models": []}}
+    (claims,) = profile_study(load_config({"preset": preset, "profiles": mine})).claims
+    assert {node.name.partition("-")[0] for node in claims.inputs["conductance"]} == {"toy"}
+    assert not claims.inputs["doubled"]
+    with pytest.raises(LimError, match="did you mean 'toy'"):
+        profile_study(load_config({"preset": preset, "profiles": mine | {"doubled": ["tyo"]}}))
 
 
 def test_mistakes_are_refused_while_planning(story):
