@@ -10,8 +10,11 @@ parts:
   dials:
     run: [order, mix, demand, size, length, time, architecture]
     profiles: *no_profiles
+  sinks:
+    run: [sink_search, sink_check, with_sinks]
+    profiles: *no_profiles
   inside:
-    run: [sink_search, sink_check, demands]
+    run: [demands]
     profiles: *no_profiles
   gpt2:
     run: []
@@ -22,7 +25,7 @@ parts:
 
 run:
   [recall, combined, smaller, ordered_free_recall, completion_gpt2, completion_llama, recurrent, t5,
-   order, mix, demand, size, length, time, architecture, sink_search, sink_check, demands]
+   order, mix, demand, size, length, time, architecture, sink_search, sink_check, with_sinks, demands]
 
 models:
   variant: {family: variant, layers: 2, width: 64, heads: 4, mlp_width: 96, init_scale: 0.03, rope_theta: 100}
@@ -73,18 +76,24 @@ experiments:
   sink_search:
     models: [llama-deep]
     tasks: [free_recall]
-    sweep: {training.weight_decay: [0.1, 0.5, 1, 2]}
-    training: {learning_rate: 0.005}
+    sweep: {training.steps: [1500, 6000], training.optimiser: [adamw, muon]}
+    data: &short {list_length: 8, pool_size: 16, max_span: 4}
+    training: &long {steps: 6000, batch_size: 16, log_steps: 250, optimiser: adamw, weight_decay: 0.3}
     seeds: [1]
     ablate: false
     sinks: true
-    note: Exploratory. The experiment sink_check repeats the best value on new seeds.
-  sink_check:
+    note: Exploratory. The experiment sink_check repeats the best setting on new seeds.
+  sink_check: &sink_check
     models: [llama-deep]
     tasks: [free_recall]
-    sweep: {training.weight_decay: [1]}
-    training: {learning_rate: 0.005}
-    seeds: [4, 5, 6]
+    sweep: {training.optimiser: [adamw]}
+    data: *short
+    training: *long
+    seeds: [4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15]
+  with_sinks:
+    <<: *sink_check
+    seeds: [1, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15]
+    only_with_sinks: true
   demands:
     models: [gpt2-deep]
     tasks: [free_recall, running_span, combined]

@@ -37,5 +37,7 @@ class Experiment(Settings):
     #: Whether to ablate the sinks of this experiment's decoder-only models, and whether to measure them even if not.
     ablate: bool = True
     sinks: bool = False
+    #: Report only the seeds that formed a sink, so that ablation can be judged where sinks form by chance.
+    only_with_sinks: bool = False
     #: A sentence for the note under the experiment's own figure.
     note: str = ""

@@ -11,6 +11,7 @@ from lim.plan.outputs import Study, figure, table
 from lim.plan.trained import by_stage, trained_nodes
 
 _STAGES = ("evaluate", "sinks", "mask", "ablate")
+_SELECTED = "Seeds that formed no sink are left out, unless none did."
 
 
 def dial_study(config: Config) -> Study:
@@ -22,7 +23,8 @@ def dial_study(config: Config) -> Study:
 
 def _add(study: Study, name: str, chosen: Sequence[Cell], config: Config) -> None:
     runs = [trained_nodes(cell, seed, config) for cell in chosen for seed in cell.seeds]
-    note = config.experiments[name].note
+    experiment = config.experiments[name]
+    note = " ".join(filter(None, [experiment.note, _SELECTED * experiment.only_with_sinks]))
 
     def derive(title: str, function: str, stages: Sequence[str], **arguments: Any) -> Node:
         return table(config.name, title, f"lim.measures.memory.{function}", by_stage(runs, stages), **arguments)
@@ -30,7 +32,7 @@ def _add(study: Study, name: str, chosen: Sequence[Cell], config: Config) -> Non
     def show(plot: str, caption: str, **tables: Node) -> None:
         study.figures.append(figure(config.name, f"{plot}_{name}", caption, tables, plot, experiment=name, note=note))
 
-    study.others.append(derive(f"runs_{name}", "statistics:run_summary", ["train", "evaluate"]))
+    study.others.append(derive(f"runs_{name}", "statistics:run_summary", ["train", "evaluate", "sinks", "mask"]))
     study.claims.append(derive(f"claims_{name}", "claims:experiment_claims", _STAGES, experiment=name))
     if chosen[0].swept:
         keys = " and ".join(key for key, _ in chosen[0].swept)

@@ -36,6 +36,7 @@ class Cell:
     sinks: bool
     #: For each of the experiment's sweeps, what an axis calls it and this cell's value.
     swept: tuple[tuple[str, str], ...]
+    only_with_sinks: bool = False
 
     @property
     def decoder_only(self) -> bool:
@@ -104,6 +105,10 @@ def _expand(name: str, config: Config) -> Iterator[Cell]:
         named = {key: _shown(value) for _, key, value in itertools.chain(*chosen)}
         if data.ordered_share and not is_completion(task):  # always named, since it puts primacy into the data
             named["ordered_share"] = _shown(data.ordered_share)
+        if experiment.only_with_sinks:
+            if not (sweeps and experiment.ablate and shape.family in DECODER_ONLY) or training.snapshots:
+                raise LimError("only_with_sinks needs a sweep of decoder-only models, with ablate and no snapshots")
+            named["seeds"] = "those with a sink"
         yield Cell(
             name,
             model_label(model, shape),
@@ -116,6 +121,7 @@ def _expand(name: str, config: Config) -> Iterator[Cell]:
             experiment.ablate,
             experiment.sinks,
             tuple(map(_tick, chosen, sweeps)),
+            experiment.only_with_sinks,
         )
 
 

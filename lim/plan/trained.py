@@ -71,6 +71,7 @@ def trained_nodes(cell: Cell, seed: int, config: Config) -> dict[str, Node]:
         "parameters": parameter_count(shape, data),
         **{key: getattr(data, key) for key in ("list_length", "pool_size", "max_span", "revealed")},
         "ordered_share": data.ordered_share * (not is_completion(task)),
+        **({"only_with_sinks": True} if cell.only_with_sinks else {}),
     }
     return {node.stage: node.labelled(**labels, seed=seed) for node in nodes}
 

@@ -84,6 +84,7 @@ def run_title(rows: pd.DataFrame, *more: str) -> str:
 def sample_note(points: pd.DataFrame, *more: str) -> str:
     lengths, trials = (" or ".join(f"{n:,}" for n in points[name].unique()) for name in ("list_length", "trials"))
     seeds = points["seeds"].max()
-    size = f"Lists of {lengths} items; {trials} unseen test lists; {seeds} seed{'s' * int(seeds > 1)}."
+    counts = " or ".join(map(str, sorted(points["seeds"].unique())))
+    size = f"Lists of {lengths} items; {trials} unseen test lists; {counts} seed{'s' * int(seeds > 1)}."
     failed = "" if points["learned"].all() else "Hollow markers and dashed lines: did not learn, in one seed or more."
     return " ".join(filter(None, [size, f"Bands and bars: 95% {interval_method(seeds)}.", failed, *more]))

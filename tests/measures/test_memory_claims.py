@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from lim.config.load import load_config
+from lim.errors import LimError
 from lim.job import Source
 from lim.measures.memory.claims import claims, experiment_claims
 from lim.measures.memory.curves import recall_curves
@@ -14,6 +15,7 @@ from lim.measures.memory.dials import dial_table
 from lim.measures.memory.effects import regions
 from lim.measures.memory.statistics import ablation_tests
 from lim.plan.graph import Plan
+from lim.plan.grid import cells
 from tests.support.events import events_of
 
 LENGTH = 10
@@ -183,3 +185,28 @@ def test_a_dial_gives_each_values_summaries_and_no_headline(plant):
     assert not rows["headline"].any()
     verdicts = rows.query("claim == 'M5'").set_index("condition")["verdict"].to_dict()
     assert verdicts == {"mine: knob=low": "holds", "mine: knob=high": "fails"}
+
+
+@pytest.mark.parametrize(
+    ("alphas", "seeds", "expected"), [((0.9, 0.3, 0.9), 2, "holds"), ((0.3,) * 3, 3, "untestable")]
+)
+def test_only_the_seeds_with_a_sink_are_judged_when_asked(plant, alphas, seeds, expected):
+    inputs = {}
+    for seed, alpha in enumerate(alphas):
+        after = {"column": [0.45] * LENGTH if alpha > 0.8 else FLAT}
+        for stage, (source,) in plant(FLAT, "free_recall", seeds=(seed,), alpha=alpha, after=after).items():
+            inputs.setdefault(stage, []).append(Source(source.path, {**source.labels, "only_with_sinks": True}))
+    (row,) = experiment_claims(inputs, "mine").query("claim == 'M10' and part == 'drop'").itertuples()
+    assert row.verdict == expected and f"over {seeds} seeds" in row.scale
+    assert row.estimate == pytest.approx(0.4 if expected == "holds" else 0, abs=0.02)
+
+
+def test_a_choice_of_seeds_is_named_in_the_condition_and_needs_a_sweep():
+    def planned(**keys):
+        mine = {"models": "gpt2", "tasks": "free_recall", "only_with_sinks": True, **keys}
+        return cells(load_config({"preset": "smoke", "experiments": {"mine": mine}, "run": ["mine"]}))
+
+    assert planned(sweep={"training.steps": [5]})[0].condition == "steps=5, seeds=those with a sink"
+    for keys in ({}, {"sweep": {"training.steps": [5]}, "ablate": False}):
+        with pytest.raises(LimError, match="only_with_sinks needs"):
+            planned(**keys)

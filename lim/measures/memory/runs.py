@@ -97,7 +97,14 @@ def load_runs(inputs: Inputs) -> list[Run]:
         for source in sources:
             run = runs.setdefault(tuple(Run(source.labels).key.values()), Run(source.labels))
             run.folders.setdefault(stage, {})[source.labels["seed"]] = source.path
-    return list(runs.values())
+    return [_with_sinks(run) if run.labels.get("only_with_sinks") else run for run in runs.values()]
+
+
+def _with_sinks(run: Run) -> Run:
+    """The seeds that formed a sink. If none did, all stay, and the claims say that there is no sink."""
+    masks = zip(sorted(run.folders["mask"]), run.records("mask", "mask.json"), strict=True)
+    seeds = [seed for seed, mask in masks if mask["found"]] or list(run.folders["mask"])
+    return Run(run.labels, {stage: {seed: paths[seed] for seed in seeds} for stage, paths in run.folders.items()})
 
 
 def correct(recalls: Recalls, segment: str) -> np.ndarray:

@@ -15,6 +15,8 @@ def run_summary(inputs: Inputs) -> pd.DataFrame:
     tables = []
     for run in load_runs(inputs):
         training = pd.DataFrame(run.records("train", "training.json"))[["parameters", "steps", "loss", "floor", "gap"]]
+        if "sinks" in run.folders:
+            training["highest_alpha"] = run.read("sinks", "sinks.csv").groupby("subject")["alpha"].max().to_numpy()
         trials = run.read("evaluate", "trials.parquet")
         for segment in run.trained_segments:
             recalls = run.recalls[segment, run.decoding]
