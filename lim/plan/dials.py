@@ -32,7 +32,7 @@ def _add(study: Study, name: str, chosen: Sequence[Cell], config: Config) -> Non
     def show(plot: str, caption: str, **tables: Node) -> None:
         study.figures.append(figure(config.name, f"{plot}_{name}", caption, tables, plot, experiment=name, note=note))
 
-    study.others.append(derive(f"runs_{name}", "statistics:run_summary", ["train", "evaluate", "sinks", "mask"]))
+    study.others.append(derive(f"runs_{name}", "statistics:run_summary", ["train", *_STAGES]))
     study.claims.append(derive(f"claims_{name}", "claims:experiment_claims", _STAGES, experiment=name))
     if chosen[0].swept:
         keys = " and ".join(key for key, _ in chosen[0].swept)

@@ -65,7 +65,10 @@ def summary(axes: Axes, points: pd.DataFrame, measure: str, along: str, x_name: 
     axes.set_xticks(range(len(values)), [str(value) for value in values], **slanted)
     axes.set_xlim(-0.5, len(values) - 0.5)
     if measure == "drop":
-        axes.set_title("Ablation of sinks" if rows["sinks"].all() else "No sink: strongest heads ablated")
+        lacking = "No sink in one seed or more:\n" if rows["seeds"].max() > 1 else "No sink: "
+        axes.set_title("Ablation of sinks" if rows["sinks"].all() else f"{lacking}strongest heads ablated")
+        low, high = np.clip(axes.get_ylim(), -1, 1)  # an interval over two seeds can be many times the possible range
+        axes.set_ylim(low, high + 0.7 * (high - low))  # with room for the legend
     if line:
         reference(axes, *line)
     if measure in ("mean_accuracy", "highest_alpha"):

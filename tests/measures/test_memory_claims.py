@@ -13,7 +13,7 @@ from lim.measures.memory.claims import claims, experiment_claims
 from lim.measures.memory.curves import recall_curves
 from lim.measures.memory.dials import dial_table
 from lim.measures.memory.effects import regions
-from lim.measures.memory.statistics import ablation_tests
+from lim.measures.memory.statistics import ablation_tests, run_summary
 from lim.plan.graph import Plan
 from lim.plan.grid import cells
 from tests.support.events import events_of
@@ -210,3 +210,20 @@ def test_a_choice_of_seeds_is_named_in_the_condition_and_needs_a_sweep():
     for keys in ({}, {"sweep": {"training.steps": [5]}, "ablate": False}):
         with pytest.raises(LimError, match="only_with_sinks needs"):
             planned(**keys)
+
+
+def test_a_runs_summary_has_each_seeds_own_alpha_and_drop(plant):
+    inputs = {}
+    for seed, alpha, after in ((7, 0.9, 0.45), (2, 0.3, 0.75)):
+        planted = plant(FLAT, "free_recall", seeds=(seed,), alpha=alpha, after={"column": [after] * LENGTH})
+        folder = planted["evaluate"][0].path
+        (folder / "training.json").write_text(
+            json.dumps(dict.fromkeys(("parameters", "steps", "loss", "floor", "gap"), 1))
+        )
+        pd.DataFrame({"segment": ["free"], "decoding": "greedy", "cut": False}).to_parquet(folder / "trials.parquet")
+        pd.DataFrame({"alpha": [0.1, alpha]}).to_csv(folder / "sinks.csv")
+        for stage, sources in (planted | {"train": planted["evaluate"]}).items():
+            inputs.setdefault(stage, []).extend(sources)
+    summary = run_summary(inputs).set_index("seed")
+    assert summary["highest_alpha"].to_dict() == {2: 0.3, 7: 0.9}
+    assert summary["drop_column"].to_dict() == pytest.approx({2: 0.1, 7: 0.4}, abs=0.02)

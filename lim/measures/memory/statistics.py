@@ -11,7 +11,10 @@ THRESHOLDS = np.arange(1, 20) / 20
 
 
 def run_summary(inputs: Inputs) -> pd.DataFrame:
-    """For each run, seed and segment: the loss and its gap to the floor, accuracy, and errors per trial."""
+    """For each run, seed and segment: the loss and its gap to the floor, accuracy, and errors per trial.
+
+    Where the inputs hold them, also the highest alpha and each ablation's drop in accuracy.
+    """
     tables = []
     for run in load_runs(inputs):
         training = pd.DataFrame(run.records("train", "training.json"))[["parameters", "steps", "loss", "floor", "gap"]]
@@ -22,6 +25,10 @@ def run_summary(inputs: Inputs) -> pd.DataFrame:
             recalls = run.recalls[segment, run.decoding]
             errors = pd.DataFrame({"repeats": recalls.repeats, "intrusions": recalls.intrusions})
             same = trials[(trials["segment"] == segment) & (trials["decoding"] == run.decoding)]
+            for name in (name for own, name in run.ablated if own == segment and name != INTACT):
+                intact, ablated = run.ablated[segment, INTACT], run.ablated[segment, name]
+                drops = pd.Series(accuracy(intact, segment) - accuracy(ablated, segment))
+                training[f"drop_{name}"] = drops.groupby(intact.subjects).mean()
             learning = run.learning(segment).rename_axis("seed").reset_index()
             table = pd.concat([learning, training, errors.groupby(recalls.subjects).mean()], axis="columns")
             about = {**run.key, "segment": segment}
