@@ -64,16 +64,18 @@ def text_grid(
     texts = list(dict.fromkeys(table["text"]))
     if len(texts) > _MOST_TEXTS:
         title, texts = f"{title} (first {_MOST_TEXTS} texts)", texts[:_MOST_TEXTS]
-    lines = -(-len(texts) // _MOST_COLUMNS)
-    columns, models = -(-len(texts) // lines), by(table[table["text"].isin(texts)], "model")
-    figure, grid = panels(title, len(models) * lines * stacked, columns, **options)
+    models = by(table[table["text"].isin(texts)], "model")
+    counts = np.array([rows["text"].nunique() for _, rows in models])
+    lines = -(-counts // _MOST_COLUMNS)
+    columns = int(max(-(-counts // lines)))
+    figure, grid = panels(title, int(lines.sum()) * stacked, columns, **options)
     for axes in grid.flat:
         axes.set_visible(False)
     blocks = []
-    for (model, rows), block in zip(models, np.split(grid, len(models)), strict=True):
+    for (model, rows), block in zip(models, np.split(grid, lines.cumsum()[:-1] * stacked), strict=True):
         cells = []
-        for text, own in by(rows, "text"):
-            line, column = divmod(texts.index(text), columns)
+        for place, (text, own) in enumerate(sorted(by(rows, "text"), key=lambda pair: texts.index(pair[0]))):
+            line, column = divmod(place, columns)
             stack = block[line * stacked : (line + 1) * stacked, column]
             for axes in stack:
                 axes.set_visible(True)
