@@ -27,5 +27,5 @@ def draw(profile: pd.DataFrame) -> Drawing:
                 image = axes.pcolormesh(grid.columns, grid.index, grid, cmap=colours, rasterized=True, **limits)
                 axes.yaxis.set_major_locator(MaxNLocator(integer=True))
             if image:
-                figure.colorbar(image, ax=block[line::2], label=value, extend="neither" if line else "max", pad=0.015)
+                figure.colorbar(image, ax=block[line], label=value, extend="neither" if line else "max", pad=0.015)
     return Drawing(figure, profile, sample_note(profile, LAST_LAYER, "It lies beyond the colour scale."))
