@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from lim.backends.local import Pretrained, borrowed, load_pretrained
 from lim.config.profiles import RuleSettings
-from lim.engine.conductance import integrate
-from lim.engine.paths import baseline_embedding, input_path
-from lim.models.pretrained import Pretrained, borrowed, load_pretrained
+from lim.instruments.conductance.input_path import baseline_embedding, input_path
+from lim.instruments.conductance.integrate import integrate
 from lim.plan.pretrained import model_label
 from lim.texts.windows import Window, make_window
 from lim.texts.words import read_words

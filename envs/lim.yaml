@@ -8,6 +8,7 @@ dependencies:
   - pip:
       - accelerate==1.16.0
       - captum==0.9.0
+      - charset-normalizer==3.5.3
       - filelock==4.7.0
       - huggingface-hub==2.8.0
       - jinja2==3.1.6

@@ -32,11 +32,6 @@ FAMILIES = {
 DECODER_ONLY = ("gpt2", "llama", "variant")
 
 
-def is_completion(name: str) -> bool:
-    """Whether a task, or a segment of a response, asks for items in a fixed order."""
-    return name.startswith("completion")
-
-
 def load_task(name: str) -> ModuleType:
     if name not in TASKS:
         raise unknown("task", name, TASKS)

@@ -18,8 +18,8 @@ sys.path.insert(0, workflow.basedir)
 
 from lim.config.load import load_config
 from lim.errors import one_line_errors, unknown
-from lim.paths import PACKAGE, WORKFLOW, digest
-from lim.plan.code import script_path
+from lim.store.paths import PACKAGE, WORKFLOW, digest
+from lim.store.code import script_path
 from lim.plan.graph import Plan
 from lim.plan.resources import load_site, request
 from lim.plan.scheduling import DOWNLOADS
@@ -83,7 +83,7 @@ def command(wildcards, input):
     words = ["env", f"PYTHONPATH={IMPORT_PATH}"]
     if job.stage not in DOWNLOADS:
         words.append("HF_HUB_OFFLINE=1")
-    words += ["python" if IN_CONDA else sys.executable, "-P", "-m", "lim.launch", str(script_path(job.stage))]
+    words += ["python" if IN_CONDA else sys.executable, "-P", "-m", "lim.runner.launch", str(script_path(job.stage))]
     return f"{shlex.join(words)} <<< {shlex.quote(json.dumps(STALENESS.order(job)))}"
 
 

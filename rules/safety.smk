@@ -2,7 +2,7 @@
 
 import time
 
-from lim import warm
+from lim.runner import warm
 from lim.plan.scheduling import repays_a_warm_start
 
 STARTED = time.time()

@@ -12,10 +12,10 @@ import pandas as pd
 from PIL import Image
 
 from lim.config.load import load_config
-from lim.measures.verdicts import overall, subject
-from lim.paths import RESULTS
 from lim.report.page import cell
-from lim.storage import whole_folder
+from lim.stats.verdicts import overall, subject
+from lim.store.paths import RESULTS
+from lim.store.whole import whole_folder
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "findings.md"
 COMMITTED = PAGE.with_suffix("")

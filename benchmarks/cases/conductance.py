@@ -10,12 +10,12 @@ from captum.attr import LayerConductance
 
 import lim
 from benchmarks.harness import Comparison, Growth
+from lim.backends.local import Pretrained, load_pretrained
 from lim.config.profiles import RuleSettings
-from lim.engine.conductance import integrate, tuned
-from lim.engine.paths import InputPath, baseline_embedding, input_path
+from lim.instruments.conductance.input_path import InputPath, baseline_embedding, input_path
+from lim.instruments.conductance.integrate import integrate, tuned
 from lim.models.blocks import find_blocks
 from lim.models.families import FAMILIES
-from lim.models.pretrained import Pretrained, load_pretrained
 from lim.texts.windows import make_window
 from lim.texts.words import DEFAULT_TEXTS, read_words
 

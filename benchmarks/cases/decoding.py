@@ -7,9 +7,9 @@ from typing import Any
 import torch
 
 from benchmarks.harness import Comparison, Growth
+from lim.backends.device import choose_device
 from lim.config.training import DataSettings, ShapeSettings
-from lim.engine.device import choose_device
-from lim.engine.recall import recall_blocks, recall_events
+from lim.instruments.recall.run import recall_blocks, recall_events
 from lim.models.scratch.build import build_model
 from lim.tasks.dataset import Dataset
 from lim.tasks.generate import write_dataset

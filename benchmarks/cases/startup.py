@@ -8,8 +8,8 @@ from pathlib import Path
 
 from benchmarks.harness import Comparison
 from lim.config.load import load_config
-from lim.paths import WORKFLOW
 from lim.plan.graph import Plan
+from lim.store.paths import WORKFLOW
 
 _BARE = """
 rule all:

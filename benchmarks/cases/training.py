@@ -13,13 +13,13 @@ import transformers
 
 from benchmarks.harness import Comparison, Growth, NotMeasured
 from lim.config.training import DataSettings, ShapeSettings, TrainingSettings
-from lim.engine.batches import Batches
-from lim.engine.optimisers import Muon, build_optimisers
-from lim.engine.train import start_accelerator, train
-from lim.engine.train_step import Stepper
 from lim.models.scratch.build import build_model
 from lim.tasks.dataset import Dataset
 from lim.tasks.generate import write_dataset
+from lim.training.batches import Batches
+from lim.training.optimisers import Muon, build_optimisers
+from lim.training.step import Stepper
+from lim.training.train import start_accelerator, train
 
 LAPTOP = ShapeSettings(family="gpt2", heads=4, mlp_width=128)
 SMALL = ShapeSettings(family="gpt2", layers=12, width=768, heads=12, tied=True, vocabulary=50257, context=1024)

@@ -13,21 +13,21 @@ import pandas as pd
 from lim.api.unfinished import Unfinished, unfinished
 from lim.config.audit import AuditSettings
 from lim.errors import LimError
-from lim.measures.audit import Audit, Audited, audit_tables
-from lim.measures.word_scores import ModelScores, TextScores
+from lim.instruments.conductance.word_scores import ModelScores, TextScores
+from lim.instruments.prompted_recall.trials import check_memory_trials
+from lim.instruments.retrieval.grid import Cell, retrieval_grid
+from lim.instruments.retrieval.questions import Task
+from lim.instruments.retrieval.tasks import file_digests, retrieval_tasks
+from lim.instruments.sinks.chunks import token_chunks
 from lim.plan.audit import distinct_labels
-from lim.prompts.chunks import token_chunks
-from lim.prompts.grid import Cell, retrieval_grid
-from lim.prompts.memory import check_memory_trials
-from lim.prompts.questions import Task
-from lim.prompts.tasks import file_digests, retrieval_tasks
-from lim.provenance import FILE_NAME, write_provenance
-from lim.storage import check_writable, whole_files
+from lim.store.provenance import FILE_NAME, write_provenance
+from lim.store.whole import check_writable, whole_files
+from lim.studies.audit.tables import Audit, Audited, audit_tables
 from lim.texts.words import DEFAULT_TEXTS, find_texts, read_words, require_length, words_digest
 
 if TYPE_CHECKING:
-    from lim.engine.shards import WindowedText
-    from lim.models.pretrained import Outline, Pretrained
+    from lim.backends.local import Outline, Pretrained
+    from lim.instruments.conductance.run import WindowedText
 
 Place = str | PathLike[str]
 
@@ -78,8 +78,8 @@ def audit(
     if out is not None:
         check_writable(Path(out))
 
-    from lim.models.hub import model_folder
-    from lim.models.pretrained import inspect_pretrained, load_pretrained
+    from lim.backends.hub import model_folder
+    from lim.backends.local import inspect_pretrained, load_pretrained
 
     source: dict[str, Any] = {"revision": revision, "trust_remote_code": trust_remote_code}
     outlines = [inspect_pretrained(*pair, **source) for pair in zip(models, tokenizers, strict=True)]
@@ -118,8 +118,8 @@ def _checked_inputs(
     outline: "Outline", settings: AuditSettings, tasks: list[Task], words: dict[str, list[str]]
 ) -> _Inputs:
     """Refuse what any part cannot do, before the first model runs."""
-    from lim.engine.retrieve import choose_remedies
-    from lim.engine.shards import WindowedText
+    from lim.instruments.conductance.run import WindowedText
+    from lim.instruments.retrieval.run import choose_remedies
 
     if not hasattr(outline.config.get_text_config(), "num_attention_heads"):
         raise LimError(f"{outline.name}: has no attention to audit; lim retrieve and lim recall work without")
@@ -136,12 +136,12 @@ def _checked_inputs(
 def _audit_model(
     name: str, loaded: "Pretrained", inputs: _Inputs, settings: AuditSettings, work: Unfinished, files: dict[str, str]
 ) -> Audited:
-    from lim.engine.conductance import rule_in_use
-    from lim.engine.prompted_recall import prompted_recall
-    from lim.engine.retrieve import retrieval_answers
-    from lim.engine.shards import conductance_shards
-    from lim.engine.sinks import measure_sinks
-    from lim.models.pretrained import borrowed
+    from lim.backends.local import borrowed
+    from lim.instruments.conductance.integrate import rule_in_use
+    from lim.instruments.conductance.run import conductance_shards
+    from lim.instruments.prompted_recall.run import prompted_recall
+    from lim.instruments.retrieval.run import retrieval_answers
+    from lim.instruments.sinks.run import measure_sinks
 
     def scratch(*parts: str) -> Path | None:
         return work.folder(loaded, files, [getattr(settings, part).resolved() for part in parts])

@@ -7,16 +7,16 @@ from pathlib import Path
 import pandas as pd
 
 from lim.errors import LimError
-from lim.measures.event_files import CONDITIONS, tidy_events
-from lim.measures.events import COLUMNS, score_events
-from lim.measures.intervals import interval_method
-from lim.measures.recall import curve, lag_crp, pfr, spc
-from lim.paths import file_digest
-from lim.provenance import FILE_NAME, write_provenance
-from lim.registry import is_completion
-from lim.sheets import read_sheet
-from lim.storage import check_writable, whole_files
-from lim.tables import write_csv
+from lim.formats.sheets import read_sheet
+from lim.formats.tables import write_csv
+from lim.instruments.recall.curves import curve, lag_crp, pfr, spc
+from lim.instruments.recall.event_files import CONDITIONS, tidy_events
+from lim.instruments.recall.events import COLUMNS, score_events
+from lim.stats.intervals import interval_method
+from lim.store.paths import file_digest
+from lim.store.provenance import FILE_NAME, write_provenance
+from lim.store.whole import check_writable, whole_files
+from lim.tasks.trials import is_completion
 
 MAX_CONDITIONS = 100
 
@@ -87,11 +87,11 @@ def _measure(events: pd.DataFrame) -> RecallCurves:
 
 
 def _write(curves: RecallCurves, out: Path, name: str, contents: str | None) -> None:
-    from lim.plots import recall_curves
+    from lim.instruments.recall.figure import draw
     from lim.plots.style import house_style, save
 
     with whole_files(out) as draft, house_style():
         for table, values in vars(curves).items():
             write_csv(values, draft / f"{table}.csv")
-        save(recall_curves.draw(**vars(curves), source=name), draft, "recall_curves")
+        save(draw(**vars(curves), source=name), draft, "recall_curves")
         write_provenance(draft / FILE_NAME, "measure", {}, inputs={name: contents})

@@ -14,22 +14,22 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 from filelock import FileLock
 
+from lim.backends.hub import model_folder
 from lim.config.profiles import ProfileSettings, RuleSettings, WindowSettings
-from lim.measures import profiles
-from lim.measures.dominance import dominance
-from lim.measures.word_scores import ModelScores, TextScores
-from lim.models.hub import model_folder
-from lim.paths import cache_folder, digest
-from lim.plan.code import code_digest
+from lim.formats.tables import write_csv
+from lim.instruments.conductance import profiles
+from lim.instruments.conductance.dominance import dominance
+from lim.instruments.conductance.word_scores import ModelScores, TextScores
 from lim.plan.pretrained import model_label
-from lim.provenance import FILE_NAME, write_provenance
-from lim.storage import check_writable, whole_files
-from lim.tables import write_csv
+from lim.store.code import code_digest
+from lim.store.paths import cache_folder, digest
+from lim.store.provenance import FILE_NAME, write_provenance
+from lim.store.whole import check_writable, whole_files
 from lim.texts.tagger import tagger_folder
 from lim.texts.words import find_texts, read_words, require_length, scrambled, scrambled_name, words_digest
 
 if TYPE_CHECKING:
-    from lim.models.pretrained import Pretrained
+    from lim.backends.local import Pretrained
 
 Place = str | os.PathLike[str]
 
@@ -103,9 +103,9 @@ def profile(
     tagger = tagger_folder() if word_classes else None
 
     # Importing torch takes seconds, which a mistake above should not have to wait for.
-    from lim.engine.conductance import rule_in_use
-    from lim.engine.shards import WindowedText, conductance_shards, join_shards, patching_shards
-    from lim.models.pretrained import inspect_pretrained, load_pretrained
+    from lim.backends.local import inspect_pretrained, load_pretrained
+    from lim.instruments.conductance.integrate import rule_in_use
+    from lim.instruments.conductance.run import WindowedText, conductance_shards, join_shards, patching_shards
 
     loading: dict[str, Any] = {"revision": revision, "trust_remote_code": trust_remote_code}
     outline = inspect_pretrained(model, tokenizer, **loading)
@@ -238,4 +238,4 @@ def _draw(result: Profile, scores: ModelScores, folder: Path) -> None:
     with house_style():
         for name, table in _FIGURES.items():
             if len(tables[table]):
-                save(import_module(f"lim.plots.{name}").draw(tables[table]), folder, name)
+                save(import_module(f"lim.instruments.conductance.figures.{name}").draw(tables[table]), folder, name)

@@ -9,12 +9,12 @@ import pandas as pd
 
 from lim.api.unfinished import unfinished
 from lim.config.audit import RecallSettings
-from lim.measures.prompted import prompted_curves
+from lim.formats.tables import write_csv
+from lim.instruments.prompted_recall.report import prompted_curves
+from lim.instruments.prompted_recall.trials import check_memory_trials
 from lim.plan.pretrained import model_label
-from lim.prompts.memory import check_memory_trials
-from lim.provenance import FILE_NAME, write_provenance
-from lim.storage import check_writable, whole_files
-from lim.tables import write_csv
+from lim.store.provenance import FILE_NAME, write_provenance
+from lim.store.whole import check_writable, whole_files
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,8 @@ def recall(
     if out is not None:
         check_writable(Path(out))
 
-    from lim.engine.prompted_recall import prompted_recall
-    from lim.models.pretrained import borrowed, inspect_pretrained, load_pretrained
+    from lim.backends.local import borrowed, inspect_pretrained, load_pretrained
+    from lim.instruments.prompted_recall.run import prompted_recall
 
     source: dict[str, Any] = {"revision": revision, "trust_remote_code": trust_remote_code}
     outline = inspect_pretrained(model, tokenizer, **source)
@@ -70,7 +70,7 @@ def recall(
         events, replies = prompted_recall(loaded, chosen, work.folder(loaded, chosen.resolved()))
         curves = prompted_curves(events, replies)
         if out is not None:
-            from lim.plots.prompted_recall import draw
+            from lim.instruments.prompted_recall.figure import draw
             from lim.plots.style import house_style, save
 
             with whole_files(Path(out)) as folder, house_style():

@@ -10,12 +10,12 @@ import pandas as pd
 from lim.api.unfinished import unfinished
 from lim.config.attention import TextSinkSettings
 from lim.config.audit import RetrievalSettings
+from lim.instruments.retrieval.grid import retrieval_grid
+from lim.instruments.retrieval.tasks import file_digests, retrieval_tasks
+from lim.instruments.sinks.chunks import token_chunks
 from lim.plan.pretrained import model_label
-from lim.prompts.chunks import token_chunks
-from lim.prompts.grid import retrieval_grid
-from lim.prompts.tasks import file_digests, retrieval_tasks
-from lim.provenance import FILE_NAME, write_provenance
-from lim.storage import check_writable, whole_files
+from lim.store.provenance import FILE_NAME, write_provenance
+from lim.store.whole import check_writable, whole_files
 from lim.texts.words import DEFAULT_TEXTS, read_words
 
 
@@ -67,11 +67,11 @@ def retrieve(
     if out is not None:
         check_writable(Path(out))
 
-    from lim.engine.retrieve import choose_remedies, retrieval_answers
-    from lim.engine.sinks import measure_sinks
-    from lim.measures.retrieval import remedy_table, retrieval_table, shape_table
-    from lim.measures.retrieval_summary import describe_retrieval, describe_untried
-    from lim.models.pretrained import borrowed, inspect_pretrained, load_pretrained
+    from lim.backends.local import borrowed, inspect_pretrained, load_pretrained
+    from lim.instruments.retrieval.measures import remedy_table, retrieval_table, shape_table
+    from lim.instruments.retrieval.run import choose_remedies, retrieval_answers
+    from lim.instruments.retrieval.summary import describe_retrieval, describe_untried
+    from lim.instruments.sinks.run import measure_sinks
 
     source: dict[str, Any] = {"revision": revision, "trust_remote_code": trust_remote_code}
     outline = inspect_pretrained(model, tokenizer, **source)
@@ -97,9 +97,9 @@ def retrieve(
 
 
 def _write(result: Retrieval, model: str, folder: Path) -> None:
-    from lim.plots.retrieval import draw
+    from lim.formats.tables import write_csv
+    from lim.instruments.retrieval.figure import draw
     from lim.plots.style import house_style, save
-    from lim.tables import write_csv
 
     with house_style():
         save(draw(result.retrieval.assign(model=model), result.remedies.assign(model=model)), folder, "retrieval")

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lim.config.attention import TextSinkSettings
-from lim.provenance import FILE_NAME, write_provenance
-from lim.reading import read_text
-from lim.storage import check_writable, whole_files
+from lim.formats.text import read_text
+from lim.store.provenance import FILE_NAME, write_provenance
+from lim.store.whole import check_writable, whole_files
 
 if TYPE_CHECKING:
-    from lim.engine.sinks import Sinks
+    from lim.instruments.sinks.run import Sinks
 
 TEXT_LIMIT_MB = 100
 
@@ -49,10 +49,10 @@ def sinks(
     if out is not None:
         check_writable(Path(out))
 
-    from lim.engine.sinks import measure_sinks
-    from lim.models.pretrained import borrowed, inspect_pretrained, load_pretrained
-    from lim.paths import digest
-    from lim.prompts.chunks import token_chunks
+    from lim.backends.local import borrowed, inspect_pretrained, load_pretrained
+    from lim.instruments.sinks.chunks import token_chunks
+    from lim.instruments.sinks.run import measure_sinks
+    from lim.store.paths import digest
 
     source: dict[str, Any] = {"revision": revision, "trust_remote_code": trust_remote_code}
     outline = inspect_pretrained(model, tokenizer, **source)
@@ -61,8 +61,8 @@ def sinks(
     with borrowed(loaded.model):
         result = measure_sinks(loaded.model, chunks)
     if out is not None:
+        from lim.instruments.sinks.figure import draw
         from lim.plan.pretrained import model_label
-        from lim.plots.sinks import draw
         from lim.plots.style import house_style, save
 
         with whole_files(Path(out)) as folder, house_style():

@@ -7,11 +7,11 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lim.paths import digest
-from lim.provenance import package_versions
+from lim.store.paths import digest
+from lim.store.provenance import package_versions
 
 if TYPE_CHECKING:
-    from lim.models.pretrained import Pretrained
+    from lim.backends.local import Pretrained
 
 
 class Unfinished:

@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from lim.errors import one_line_errors
-from lim.launch import sparing_collections
+from lim.runner.launch import sparing_collections
 
 COMMANDS = {
     "run": "run the workflow in this directory; takes Snakemake's arguments",

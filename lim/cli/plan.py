@@ -26,7 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from lim.config.load import load_config, merge, read_setting, read_yaml
+    from lim.config.load import load_config, merge
+    from lim.formats.yaml import read_setting, read_yaml
     from lim.plan.graph import Plan, key
     from lim.plan.staleness import Staleness
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lim.errors import LimError
-from lim.paths import WORKFLOW
+from lim.store.paths import WORKFLOW
 
 _HELP = """\
 usage: lim run [TARGET ...] [SNAKEMAKE'S OPTIONS]
@@ -36,7 +36,7 @@ def pass_on(words: Sequence[str]) -> None:
 
 def _check_config_files(words: Sequence[str]) -> None:
     """Snakemake reads these before the workflow can, and answers a mistake with a traceback."""
-    from lim.config.load import read_yaml
+    from lim.formats.yaml import read_yaml
 
     option = ""
     for word in words:

@@ -21,7 +21,7 @@ def run(arguments: argparse.Namespace) -> None:
     options = {name: getattr(arguments, name) for name in ("length", "samples", "threshold", "out")}
     result = sinks(arguments.model, arguments.text, **options, **model_options(arguments))
 
-    from lim.measures.sink_summary import describe_sinks
+    from lim.instruments.sinks.report import describe_sinks
 
     print(describe_sinks(result.sinks, arguments.threshold))
     print(f"Read {result.samples['sample'].max()} samples of {arguments.length} tokens. Results are in {arguments.out}")

@@ -1,1 +1,1 @@
-"""Tables in, tables out."""
+"""Your own tables, in a checkout. docs/extending.md says how to add one."""

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 from lim.config.audit import AuditSettings
 from lim.config.schema import Config
-from lim.paths import PACKAGE, RESULTS, digest, file_digest
 from lim.plan.node import Cost, Node, run_node
 from lim.plan.outputs import Study
 from lim.plan.pretrained import model_label, model_node, parameters
 from lim.plan.profiles import conductance_node
 from lim.plan.texts import Text, planned_texts
+from lim.store.paths import PACKAGE, RESULTS, digest, file_digest
 
 #: What a trial costs under each remedy, against a plain one.
 _REMEDY_COSTS = {"reorder": 0.6, "rotary": 1.3, "sink_ablation": 1.4, "all": 3.3}

@@ -7,7 +7,7 @@ from typing import Any
 from lim.config.schema import Config
 from lim.plan.grid import Cell, cells
 from lim.plan.node import Node
-from lim.plan.outputs import Study, figure, table
+from lim.plan.outputs import Study, figure, own_or, table
 from lim.plan.trained import by_stage, trained_nodes
 
 _STAGES = ("evaluate", "sinks", "mask", "ablate")
@@ -27,10 +27,13 @@ def _add(study: Study, name: str, chosen: Sequence[Cell], config: Config) -> Non
     note = " ".join(filter(None, [experiment.note, _SELECTED * experiment.only_with_sinks]))
 
     def derive(title: str, function: str, stages: Sequence[str], **arguments: Any) -> Node:
-        return table(config.name, title, f"lim.measures.memory.{function}", by_stage(runs, stages), **arguments)
+        file, _, called = function.partition(":")
+        module = own_or(f"lim.measures.memory.{file}", f"lim.studies.memory.{file}")
+        return table(config.name, title, f"{module}:{called}", by_stage(runs, stages), **arguments)
 
     def show(plot: str, caption: str, **tables: Node) -> None:
-        study.figures.append(figure(config.name, f"{plot}_{name}", caption, tables, plot, experiment=name, note=note))
+        module = own_or(f"lim.plots.{plot}", f"lim.studies.memory.figures.{plot}")
+        study.figures.append(figure(config.name, f"{plot}_{name}", caption, tables, module, experiment=name, note=note))
 
     study.others.append(derive(f"runs_{name}", "statistics:run_summary", ["train", *_STAGES]))
     study.claims.append(derive(f"claims_{name}", "claims:experiment_claims", _STAGES, experiment=name))

@@ -42,7 +42,7 @@ class Plan:
         studies = [study(config) for study in STUDIES]
         self.figures = [node for study in studies for node in study.figures]
         verdicts = [node for study in studies for node in study.claims]
-        self.claims = table(config.name, "claims", "lim.measures.verdicts:all_claims", {"claims": verdicts})
+        self.claims = table(config.name, "claims", "lim.stats.verdicts:all_claims", {"claims": verdicts})
         results = [*self.figures, self.claims, *(node for study in studies for node in study.others)]
         self.diagram = diagram_node(config.name, ancestors(results))
         #: What `snakemake all` builds.

@@ -11,7 +11,8 @@ from lim.config.experiments import Experiment
 from lim.config.schema import Config
 from lim.config.training import DataSettings, ShapeSettings, TrainingSettings
 from lim.errors import LimError, unknown
-from lim.registry import DECODER_ONLY, TASKS, is_completion
+from lim.registry import DECODER_ONLY, TASKS
+from lim.tasks.trials import is_completion
 
 MAX_RUNS = 10_000
 DEFAULT = "default"

@@ -6,14 +6,14 @@ from typing import Any
 from lim.config.schema import Config
 from lim.plan.grid import Cell, cells, model_label
 from lim.plan.node import Node
-from lim.plan.outputs import Study, figure, table
+from lim.plan.outputs import Study, figure, own_or, table
 from lim.plan.trained import POSITION_TASKS, by_stage, trained_nodes
 
 RECALL_TASKS = ("free_recall", "running_span", "combined")
 COMPLETION_TASKS = ("completion_uniform", "completion_recency", "completion_combined")
 
-_CURVES = "lim.measures.memory.curves"
-_STATISTICS = "lim.measures.memory.statistics"
+_CURVES = "lim.studies.memory.curves"
+_STATISTICS = "lim.studies.memory.statistics"
 _ABLATED = ("evaluate", "mask", "ablate")
 
 
@@ -45,10 +45,11 @@ def memory_study(config: Config) -> Study:
     joint = [cell for cell in _first_condition(recall) if cell.task == "combined"]
     tests = derive("ablation_tests", f"{_STATISTICS}:ablation_tests", probed, _ABLATED)
 
-    study = Study(claims=[derive("memory_claims", "lim.measures.memory.claims:claims", grid, ["sinks", *_ABLATED])])
+    study = Study(claims=[derive("memory_claims", "lim.studies.memory.claims:claims", grid, ["sinks", *_ABLATED])])
 
     def show(name: str, caption: str, **tables: Node) -> None:
-        study.figures.append(figure(config.name, name, caption, tables, palette=palette))
+        module = own_or(f"lim.plots.{name}", f"lim.studies.memory.figures.{name}")
+        study.figures.append(figure(config.name, name, caption, tables, module, palette=palette))
 
     if joint:
         caption = "The U-shaped curve in a language model, in people, and in models trained on both memory demands."

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from lim.paths import RUNS, digest, slug
-from lim.plan.code import code_digest
+from lim.store.code import code_digest
+from lim.store.paths import RUNS, digest, slug
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class Node:
         return replace(self, labels={**self.labels, **labels})
 
     def order(self) -> dict[str, Any]:
-        """What the node's script is told (see `lim.job`)."""
+        """What the node's script is told (see `lim.store.job`)."""
         codes = [self.code, *(parent.code for parent in self.parents)]  # work begun by other code is not resumed
         return {
             "stage": self.stage,

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from lim.paths import RESULTS
 from lim.plan.node import Cost, Node
+from lim.store.code import locate
+from lim.store.paths import RESULTS
 
 
 @dataclass
@@ -34,9 +35,13 @@ def table(preset: str, name: str, function: str, inputs: Mapping[str, Sequence[N
     )
 
 
-def figure(preset: str, name: str, caption: str, tables: Mapping[str, Node], plot: str = "", **arguments: Any) -> Node:
-    """A figure made by `lim.plots.<plot>.draw(**tables, **arguments)`, where `plot` is `name` unless given."""
-    module = f"lim.plots.{plot or name}"
+def own_or(own: str, shipped: str) -> str:
+    """A module that the user added to a checkout, if there is one."""
+    return own if locate(own) else shipped
+
+
+def figure(preset: str, name: str, caption: str, tables: Mapping[str, Node], module: str, **arguments: Any) -> Node:
+    """A figure made by `<module>.draw(**tables, **arguments)`."""
     return Node(
         "figure",
         name,

@@ -3,9 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from lim.paths import PACKAGE, RESULTS, digest, file_digest
-from lim.plan.code import stage_summary
 from lim.plan.node import Cost, Node
+from lim.store.code import stage_summary
+from lim.store.paths import PACKAGE, RESULTS, digest, file_digest
 
 
 def diagram_node(preset: str, nodes: Sequence[Node]) -> Node:

@@ -6,9 +6,9 @@ from functools import cache
 from pathlib import Path
 
 from lim.errors import LimError
-from lim.paths import cache_folder, digest, file_digest
 from lim.plan.node import Cost, Node, run_node
-from lim.storage import whole_file
+from lim.store.paths import cache_folder, digest, file_digest
+from lim.store.whole import whole_file
 
 #: The name of the tiny random model that the workflow makes itself.
 TOY = "toy"
@@ -20,7 +20,7 @@ _KNOWN_SIZES |= {"phi-2": 2.78e9, TOY: 4e4}
 def model_node(name: str) -> Node:
     """The node for a Hugging Face name (`name@revision` pins it), a folder, or "toy".
 
-    Scripts load it with `lim.models.pretrained.load_from_node`.
+    Scripts load it with `lim.backends.local.load_from_node`.
     """
     size = parameters(name)
     if name == TOY:

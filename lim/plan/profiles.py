@@ -7,13 +7,14 @@ from lim.config.profiles import Budget, ProfileSettings, WindowSettings
 from lim.config.schema import Config
 from lim.errors import LimError, unknown
 from lim.plan.node import Cost, Node, run_node
-from lim.plan.outputs import Study, figure, table
+from lim.plan.outputs import Study, figure, own_or, table
 from lim.plan.pretrained import model_label, model_node, parameters, random_twin_node
 from lim.plan.texts import Text, planned_texts, scrambled_control, tags_node
 from lim.texts.windows import count_windows
 
 Roles = Mapping[str, Sequence[Node]]
 
+_DRAWN_IN = "lim.instruments.conductance.figures"
 #: For each figure: its table, and its caption.
 _FIGURES = {
     "layer_profiles": ("profile", "Each layer's share of conductance by position in the window, for each text."),
@@ -33,7 +34,8 @@ def profile_study(config: Config) -> Study:
     settings, preset = config.profiles, config.name
 
     def measured(name: str, module: str, inputs: Roles, **arguments: Any) -> Node:
-        return table(preset, name, f"lim.measures.{module}:{name}_table", inputs, score=settings.score, **arguments)
+        module = own_or(f"lim.measures.{module}", f"lim.studies.layers.{module.removeprefix('profile_')}")
+        return table(preset, name, f"{module}:{name}_table", inputs, score=settings.score, **arguments)
 
     if not settings.models:
         return Study(claims=[measured("profile_claims", "profile_claims", {})])
@@ -64,7 +66,7 @@ def profile_study(config: Config) -> Study:
     if settings.random_twins.models:
         tables["random_twins"] = measured("random_twins", "profile_tables", _twins(settings, texts, config.seeds))
     figures = [
-        figure(preset, name, caption, {source: tables[source]})
+        figure(preset, name, caption, {source: tables[source]}, own_or(f"lim.plots.{name}", f"{_DRAWN_IN}.{name}"))
         for name, (source, caption) in _FIGURES.items()
         if source in tables
     ]

@@ -8,9 +8,9 @@ from pathlib import Path
 from pydantic import PositiveInt
 
 from lim.config.base import Settings
-from lim.config.load import read_yaml
-from lim.paths import WORKFLOW
+from lim.formats.yaml import read_yaml
 from lim.plan.node import Cost
+from lim.store.paths import WORKFLOW
 
 #: A job that one core finishes in this time is not worth a place in a queue, let alone a GPU.
 SMALL_SECONDS = 120

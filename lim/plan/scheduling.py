@@ -21,7 +21,7 @@ def priorities(plan: Plan) -> dict[Key, int]:
 
 
 def repays_a_warm_start(nodes: Sequence[Node]) -> bool:
-    """Whether these jobs would spend longer importing libraries than `lim.warm` does."""
+    """Whether these jobs would spend longer importing libraries than `lim.runner.warm` does."""
     return sum(node.cost.cpu_seconds >= 5 for node in nodes) >= 3
 
 

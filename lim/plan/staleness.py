@@ -15,11 +15,11 @@ from pathlib import Path
 from typing import Any
 
 from lim.errors import LimError
-from lim.paths import RUNS
 from lim.plan.graph import Key, Plan, ancestors, key
 from lim.plan.node import Node
-from lim.provenance import FILE_NAME, read_provenance
-from lim.storage import whole_folder
+from lim.store.paths import RUNS
+from lim.store.provenance import FILE_NAME, read_provenance
+from lim.store.whole import whole_folder
 
 SET_ASIDE = RUNS / "stale"
 _PARTIAL = RUNS / "partial"

@@ -5,13 +5,14 @@ from pathlib import Path
 
 from lim.config.schema import Config
 from lim.errors import LimError
-from lim.paths import digest
+from lim.formats.text import read_text
 from lim.plan.attention import ablate_node, mask_node, sinks_node
 from lim.plan.grid import Cell
 from lim.plan.node import Cost, Node, run_node
 from lim.plan.training_cost import check_run, dataset_cost, decoding_cost, parameter_count, training_cost
-from lim.reading import read_text
-from lim.registry import FAMILIES, TASKS, is_completion
+from lim.registry import FAMILIES, TASKS
+from lim.store.paths import digest
+from lim.tasks.trials import is_completion
 
 #: The long-term tasks, on which the paper also ablates other positions than the first token.
 POSITION_TASKS = ("free_recall", "completion_uniform")

@@ -1,1 +1,1 @@
-"""Tables in, figures out: one file for each figure, with a `draw` function."""
+"""The look that all figures share, and your own figures in a checkout."""

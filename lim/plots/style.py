@@ -18,7 +18,7 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import MaxNLocator
 
-from lim.tables import write_csv
+from lim.formats.tables import write_csv
 
 #: Okabe and Ito's palette, which people with any common colour blindness can tell apart.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#8C6D31")

@@ -7,11 +7,14 @@ from typing import Any
 import pandas as pd
 
 from lim.config.audit import AuditSettings
-from lim.measures.audit import Audit, Audited, describe_inside
-from lim.plots import layer_profiles, prompted_recall, retrieval, sinks
+from lim.formats.tables import write_csv
+from lim.instruments.conductance.figures import layer_profiles
+from lim.instruments.prompted_recall import figure as prompted_recall
+from lim.instruments.retrieval import figure as retrieval
+from lim.instruments.sinks import figure as sinks
 from lim.plots.style import house_style, save
 from lim.report.page import render
-from lim.tables import write_csv
+from lim.studies.audit.tables import Audit, Audited, describe_inside
 
 _RAW = ("answers", "events")
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import pandas as pd
 
-from lim.measures.verdicts import overall, subject
-from lim.provenance import FILE_NAME, read_provenance
 from lim.report.page import cell, render
+from lim.stats.verdicts import overall, subject
+from lim.store.provenance import FILE_NAME, read_provenance
 
 _COLUMNS = ["part", "model", "task", "condition", "estimate", "95% interval", "bar", "verdict", "reason"]
 _STUDIES = {"M": "Memory demands", "P": "Layer profiles"}

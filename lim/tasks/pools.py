@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from lim.errors import LimError
-from lim.reading import read_text
+from lim.formats.text import read_text
 
 _MARKER = re.compile(r"<(pad|unk|SoS|EoS|end|sep|blank|RECALL_\d+)>")
 

@@ -50,6 +50,11 @@ class Probe:
     segments: tuple[Segment, ...]
 
 
+def is_completion(name: str) -> bool:
+    """Whether a task, or a segment of a response, asks for items in a fixed order."""
+    return name.startswith("completion")
+
+
 def joined(*parts: np.ndarray | int) -> np.ndarray:
     """Arrays side by side. A single id is repeated for every list."""
     rows = next(len(part) for part in parts if isinstance(part, np.ndarray))

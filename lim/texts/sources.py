@@ -7,7 +7,7 @@ from pathlib import Path
 
 from lim.config.profiles import TextSource
 from lim.errors import LimError
-from lim.reading import MEGABYTE
+from lim.formats.text import MEGABYTE
 from lim.texts.words import MAX_TEXT_MB, read_words, words_digest
 
 

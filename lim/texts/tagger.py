@@ -10,8 +10,8 @@ from pathlib import Path
 from filelock import FileLock
 
 from lim.errors import LimError
-from lim.paths import cache_folder
-from lim.storage import whole_folder
+from lim.store.paths import cache_folder
+from lim.store.whole import whole_folder
 
 MODEL = "en_core_web_sm"
 #: Models of one minor version work with that version of spaCy.

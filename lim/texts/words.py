@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from lim.errors import LimError
-from lim.reading import read_text
+from lim.formats.text import read_text
 
 MAX_TEXT_MB = 20
 #: A story, an encyclopedia entry and a scientific abstract, all model-written.

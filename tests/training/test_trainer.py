@@ -13,19 +13,19 @@ import torch
 from safetensors.torch import load_file
 
 from lim.config.training import ShapeSettings, TrainingSettings
-from lim.engine.batches import Batches
-from lim.engine.optimisers import Muon, rate_factor
-from lim.engine.recall import recall_events
-from lim.engine.resume import Progress, load_state, save_state
-from lim.engine.train import start_accelerator, train
-from lim.engine.train_step import ResponseLoss, Stepper
 from lim.errors import LimError
+from lim.instruments.recall.run import recall_events
 from lim.models.scratch import load_checkpoint
 from lim.models.scratch.build import build_model
-from lim.paths import WORKFLOW
 from lim.plan.node import Node, run_node
 from lim.registry import FAMILIES
+from lim.store.paths import WORKFLOW
 from lim.tasks.vocabulary import PAD
+from lim.training.batches import Batches
+from lim.training.optimisers import Muon, rate_factor
+from lim.training.state import Progress, load_state, save_state
+from lim.training.step import ResponseLoss, Stepper
+from lim.training.train import start_accelerator, train
 
 SHAPE = ShapeSettings(family="llama", width=16, layers=1)
 # The toy datasets have 100 rows, so an epoch is 12.5 steps.

@@ -11,7 +11,7 @@ from matplotlib.image import imread
 
 from lim.config.load import load_config
 from lim.plan.graph import Plan
-from lim.provenance import read_provenance
+from lim.store.provenance import read_provenance
 from tests.support.workflow import ROOT, SMOKE, jobs, lim, snakemake
 
 pytestmark = [pytest.mark.workflow, pytest.mark.xdist_group("smoke")]

@@ -10,7 +10,7 @@ from tests.support.workflow import SMOKE, jobs, lim, snakemake
 
 pytestmark = [pytest.mark.workflow, pytest.mark.xdist_group("smoke")]
 
-TRAINER = "lim/engine/train.py"
+TRAINER = "lim/training/train.py"
 AFTER_TRAINING = {"train", "evaluate", "sinks", "mask", "ablate", "emergence", "table", "figure", "page"}
 
 
@@ -33,7 +33,13 @@ def pretend_it_took_hours(checkpoint):
 
 
 def test_comments_a_move_and_the_conda_file_rerun_nothing(results, code):
-    for file in (TRAINER, "lim/plots/style.py", "lim/measures/recall.py", "workflow/scripts/train.py", "envs/lim.yaml"):
+    for file in (
+        TRAINER,
+        "lim/plots/style.py",
+        "lim/instruments/recall/curves.py",
+        "workflow/scripts/train.py",
+        "envs/lim.yaml",
+    ):
         edit(code, file, "# a comment")
     trainer = code / TRAINER
     trainer.write_text(trainer.read_text().replace('"""', '"""Reworded. ', 1))
@@ -41,7 +47,7 @@ def test_comments_a_move_and_the_conda_file_rerun_nothing(results, code):
 
 
 def test_an_edited_plot_reruns_only_that_plot(results, code):
-    edit(code, "lim/plots/task_demands.py")
+    edit(code, "lim/studies/memory/figures/task_demands.py")
     assert jobs(dry_run(results, code)) == {"figure": 1, "page": 1}
 
 

@@ -29,7 +29,8 @@ exec(order)
 
 @pytest.fixture(scope="module")
 def environment():
-    start = "from lim import warm; import os; warm.start(''); print(os.environ['LIM_WARM_SOCKET'], flush=True); input()"
+    start = "from lim.runner import warm; import os; warm.start(''); "
+    start += "print(os.environ['LIM_WARM_SOCKET'], flush=True); input()"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-c", start], cwd=ROOT, **pipes) as run:
         address = run.stdout.readline().strip()
@@ -50,7 +51,7 @@ def has_ended(pid):
 @pytest.fixture
 def command(tmp_path):
     (tmp_path / "job.py").write_text(JOB)
-    return [sys.executable, "-m", "lim.launch", "job.py"]
+    return [sys.executable, "-m", "lim.runner.launch", "job.py"]
 
 
 @pytest.mark.parametrize(

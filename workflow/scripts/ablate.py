@@ -2,12 +2,12 @@
 
 import json
 
+from lim.backends.device import choose_device
 from lim.config.attention import AblationSettings
-from lim.engine.ablation_study import ablation_study
-from lim.engine.device import choose_device
-from lim.engine.mask import Mask
-from lim.job import Job, run
+from lim.instruments.sinks.ablation_study import ablation_study
+from lim.instruments.sinks.mask import Mask
 from lim.models.scratch import load_checkpoint
+from lim.store.job import Job, run
 from lim.tasks.dataset import Dataset
 
 

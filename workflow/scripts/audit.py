@@ -3,11 +3,11 @@
 import pandas as pd
 
 from lim.config.audit import AuditSettings
-from lim.job import Job, run
-from lim.measures.audit import Audited, audit_tables
-from lim.measures.word_scores import read_scores
-from lim.provenance import read_provenance
+from lim.instruments.conductance.word_scores import read_scores
 from lim.report.audit import write_audit
+from lim.store.job import Job, run
+from lim.store.provenance import read_provenance
+from lim.studies.audit.tables import Audited, audit_tables
 
 _FACTS = ("model", "family", "parameters", "revision", "dtype", "device")
 

@@ -1,10 +1,10 @@
 """A pretrained model's replies to the memory tasks, as events."""
 
+from lim.backends.local import load_from_node
 from lim.config.audit import RecallSettings
-from lim.engine.prompted_recall import prompted_recall
-from lim.job import Job, run
-from lim.models.pretrained import load_from_node
-from lim.prompts.memory import check_memory_trials
+from lim.instruments.prompted_recall.run import prompted_recall
+from lim.instruments.prompted_recall.trials import check_memory_trials
+from lim.store.job import Job, run
 
 
 def main(job: Job) -> None:

@@ -2,14 +2,14 @@
 
 import pandas as pd
 
+from lim.backends.local import load_from_node
 from lim.config.attention import SinkSettings
 from lim.config.audit import RetrievalSettings
-from lim.engine.mask import choose_heads
-from lim.engine.retrieve import choose_remedies, retrieval_answers
-from lim.job import Job, run
-from lim.models.pretrained import load_from_node
-from lim.prompts.grid import retrieval_grid
-from lim.prompts.tasks import retrieval_tasks
+from lim.instruments.retrieval.grid import retrieval_grid
+from lim.instruments.retrieval.run import choose_remedies, retrieval_answers
+from lim.instruments.retrieval.tasks import retrieval_tasks
+from lim.instruments.sinks.mask import choose_heads
+from lim.store.job import Job, run
 
 
 def main(job: Job) -> None:

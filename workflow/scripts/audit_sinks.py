@@ -1,9 +1,9 @@
 """A pretrained model's attention sinks, on the config's texts."""
 
-from lim.engine.sinks import measure_sinks
-from lim.job import Job, run
-from lim.models.pretrained import load_from_node
-from lim.prompts.chunks import token_chunks
+from lim.backends.local import load_from_node
+from lim.instruments.sinks.chunks import token_chunks
+from lim.instruments.sinks.run import measure_sinks
+from lim.store.job import Job, run
 from lim.texts.words import stored_words
 
 

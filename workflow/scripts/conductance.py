@@ -1,10 +1,10 @@
 """Each layer's conductance in the windows of one text."""
 
+from lim.backends.local import load_from_node
 from lim.config.profiles import RuleSettings, WindowSettings
-from lim.engine.conductance import rule_in_use
-from lim.engine.shards import WindowedText, conductance_shards, join_shards
-from lim.job import Job, run
-from lim.models.pretrained import load_from_node
+from lim.instruments.conductance.integrate import rule_in_use
+from lim.instruments.conductance.run import WindowedText, conductance_shards, join_shards
+from lim.store.job import Job, run
 from lim.texts.words import stored_words
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from lim.config.training import DataSettings
-from lim.job import Job, run
+from lim.store.job import Job, run
 from lim.tasks.generate import write_dataset
 
 

@@ -1,7 +1,7 @@
 """The graph of a preset's rules."""
 
-from lim.job import Job, run
 from lim.report.diagram import Rule, draw_rules
+from lim.store.job import Job, run
 
 
 def main(job: Job) -> None:

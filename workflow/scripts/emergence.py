@@ -6,15 +6,15 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
+from lim.backends.device import choose_device
 from lim.config.training import EmergenceSettings
-from lim.engine.device import choose_device
-from lim.engine.list_profiles import list_conductance
-from lim.engine.recall import recall_events
-from lim.engine.sinks import measure_sinks
-from lim.job import Job, run
+from lim.instruments.conductance.lists import list_conductance
+from lim.instruments.recall.run import recall_events
+from lim.instruments.sinks.run import measure_sinks
 from lim.models.families import FAMILIES
 from lim.models.scratch import SNAPSHOTS, load_checkpoint
-from lim.storage import whole_folder
+from lim.store.job import Job, run
+from lim.store.whole import whole_folder
 from lim.tasks.dataset import Dataset
 
 

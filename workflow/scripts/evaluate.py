@@ -5,11 +5,11 @@ from contextlib import ExitStack
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from lim.backends.device import choose_device
 from lim.config.training import EvaluationSettings
-from lim.engine.device import choose_device
-from lim.engine.recall import DECODINGS, recall_blocks
-from lim.job import Job, run
+from lim.instruments.recall.run import DECODINGS, recall_blocks
 from lim.models.scratch import load_checkpoint
+from lim.store.job import Job, run
 from lim.tasks.dataset import Dataset
 
 

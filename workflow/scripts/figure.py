@@ -4,8 +4,8 @@ from importlib import import_module
 
 import pandas as pd
 
-from lim.job import Job, run
 from lim.plots.style import house_style, save
+from lim.store.job import Job, run
 
 
 def main(job: Job) -> None:

@@ -2,8 +2,8 @@
 
 import csv
 
-from lim.engine.mask import choose_heads
-from lim.job import Job, run
+from lim.instruments.sinks.mask import choose_heads
+from lim.store.job import Job, run
 
 
 def main(job: Job) -> None:

@@ -1,7 +1,7 @@
 """A preset's verdicts, figures and provenance on one page."""
 
-from lim.job import Job, run
 from lim.report.preset import preset_report
+from lim.store.job import Job, run
 
 
 def main(job: Job) -> None:

@@ -1,9 +1,9 @@
 """The effect of each word's activations at each layer."""
 
+from lim.backends.local import load_from_node
 from lim.config.profiles import WindowSettings
-from lim.engine.shards import WindowedText, join_shards, patching_shards
-from lim.job import Job, run
-from lim.models.pretrained import load_from_node
+from lim.instruments.conductance.run import WindowedText, join_shards, patching_shards
+from lim.store.job import Job, run
 from lim.texts.words import stored_words
 
 

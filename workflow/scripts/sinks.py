@@ -1,10 +1,10 @@
 """The attention that each head of a trained model gives the first token, over prompt and greedy response."""
 
-from lim.engine.device import choose_device
-from lim.engine.recall import recall_events
-from lim.engine.sinks import measure_sinks
-from lim.job import Job, run
+from lim.backends.device import choose_device
+from lim.instruments.recall.run import recall_events
+from lim.instruments.sinks.run import measure_sinks
 from lim.models.scratch import load_checkpoint
+from lim.store.job import Job, run
 from lim.tasks.dataset import Dataset
 
 

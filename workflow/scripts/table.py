@@ -2,8 +2,8 @@
 
 import pkgutil
 
-from lim.job import Job, run
-from lim.tables import write_csv
+from lim.formats.tables import write_csv
+from lim.store.job import Job, run
 
 
 def main(job: Job) -> None:

@@ -3,7 +3,7 @@
 import json
 import shutil
 
-from lim.job import Job, run
+from lim.store.job import Job, run
 from lim.texts.tagger import tagger_folder
 
 

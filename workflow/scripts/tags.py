@@ -1,6 +1,6 @@
 """The part of speech of each word of a text."""
 
-from lim.job import Job, run
+from lim.store.job import Job, run
 from lim.texts.tags import tag_words
 from lim.texts.words import stored_words
 

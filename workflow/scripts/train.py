@@ -2,8 +2,8 @@
 
 import json
 
-from lim.engine.train_launch import launch
-from lim.job import Job, run
+from lim.store.job import Job, run
+from lim.training.launch import launch
 
 
 def main(job: Job) -> None:

@@ -4,9 +4,9 @@ import json
 import shutil
 from pathlib import Path
 
+from lim.backends.hub import model_folder
 from lim.errors import LimError
-from lim.job import Job, run
-from lim.models.hub import model_folder
+from lim.store.job import Job, run
 
 
 def main(job: Job) -> None:
@@ -17,7 +17,7 @@ def main(job: Job) -> None:
         toy_model().save_pretrained(job.out)
         toy_tokenizer().save_pretrained(job.out)
     elif "seed" in job.settings:
-        from lim.models.pretrained import load_from_node, save_random_twin
+        from lim.backends.local import load_from_node, save_random_twin
 
         original = load_from_node(job.input("model"), device="cpu")
         save_random_twin(original, job.settings["seed"], job.out)

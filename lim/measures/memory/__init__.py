@@ -1,1 +1,1 @@
-"""The memory-demand study: trained runs in; curves, statistics and verdicts out."""
+"""Your own tables of a sweep, for `derive` in `lim/plan/dials.py`."""

@@ -1,0 +1,1 @@
+"""How a model is asked: for replies, for log-probabilities, or for its internals."""

@@ -1,0 +1,214 @@
+"""Loading a pretrained causal language model, or borrowing one that the caller has loaded."""
+
+import copy
+import json
+import math
+import os
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+from transformers.models.auto import modeling_auto
+from transformers.utils import logging
+
+from lim.backends.device import choose_device
+from lim.backends.hub import has_tokenizer, hub_revision, model_folder
+from lim.errors import LimError, unknown
+
+DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+
+
+@dataclass(frozen=True)
+class Outline:
+    """A model without its weights: enough to check input before any long work."""
+
+    config: Any
+    tokenizer: Any
+    name: str
+    #: The hub's commit; None for a folder or a model that came loaded.
+    revision: str | None
+
+    @property
+    def context(self) -> int | None:
+        """The most tokens that the model takes, where its config says."""
+        return getattr(self.config.get_text_config(), "max_position_embeddings", None)
+
+    def check_tokens(self, ids: Sequence[int], source: str) -> None:
+        """Refuse tokens that the model has no embedding for, and warn of a text that it cannot read."""
+        if max(ids) >= getattr(self.config.get_text_config(), "vocab_size", math.inf):
+            raise LimError(f"{self.name}: its tokenizer gives token {max(ids)}, which is beyond the model's vocabulary")
+        # GPT-2 calls its end token unknown too, but that is never half of a text.
+        if (share := ids.count(self.tokenizer.unk_token_id) / len(ids)) > 0.5:
+            cause = f"{share:.0%} of its tokens are unknown to {self.name}, so the results say nothing about it"
+            warnings.warn(f"{source}: {cause}", stacklevel=2)
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    model: Any
+    tokenizer: Any
+    name: str
+    revision: str | None
+    #: The precision of the computation, whatever that of the stored weights.
+    dtype: str
+
+    @property
+    def outline(self) -> Outline:
+        return Outline(self.model.config, self.tokenizer, self.name, self.revision)
+
+    def facts(self) -> dict[str, Any]:
+        """What a provenance record says about the model."""
+        return {
+            "model": self.name,
+            "family": self.model.config.model_type,
+            "parameters": self.model.num_parameters(),
+            "revision": self.revision,
+            "dtype": self.dtype,
+            "device": self.model.device.type,
+        }
+
+
+def inspect_pretrained(
+    model: Any, tokenizer: Any = None, *, revision: str | None = None, trust_remote_code: bool = False
+) -> Outline:
+    """The config and tokenizer of a name, a folder or a loaded model, which must be a causal language model."""
+    if isinstance(model, str | os.PathLike):
+        name = os.fspath(model)
+        folder = model_folder(name, revision, weights=False, code=trust_remote_code)
+        with _loading(name):
+            config = AutoConfig.from_pretrained(folder, trust_remote_code=trust_remote_code)
+            _require_causal(name, config, trust_remote_code)
+            if tokenizer is None:
+                if not has_tokenizer(folder):
+                    raise LimError(f"{name}: has no tokenizer; save one beside the model")
+                tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=trust_remote_code)
+        return Outline(config, tokenizer, name, hub_revision(name, folder))
+    if not hasattr(model, "get_output_embeddings") or model.get_output_embeddings() is None:
+        raise LimError(f"a model is a name, a folder or a loaded causal language model, not {type(model).__name__}")
+    if tokenizer is None:
+        raise LimError("a loaded model needs its tokenizer: pass tokenizer=")
+    name = model.config.name_or_path or model.config.model_type
+    _require_causal(name, model.config, own_code=True)
+    return Outline(model.config, tokenizer, name, getattr(model.config, "_commit_hash", None))
+
+
+def load_pretrained(
+    model: Any,
+    tokenizer: Any = None,
+    *,
+    dtype: str = "auto",
+    device: str = "auto",
+    revision: str | None = None,
+    trust_remote_code: bool = False,
+) -> Pretrained:
+    """A name, a folder or a loaded model, ready to run inside `borrowed`.
+
+    Precision "auto" is float32, however the weights were saved, unless they would then fill half a
+    GPU: then it is bfloat16. A loaded model keeps its precision and device; asking for others copies it.
+    """
+    if dtype != "auto" and dtype not in DTYPES:
+        raise unknown("dtype", dtype, ["auto", *DTYPES])
+    outline = inspect_pretrained(model, tokenizer, revision=revision, trust_remote_code=trust_remote_code)
+    if isinstance(model, str | os.PathLike):
+        model = _read_weights(outline, revision, dtype, choose_device(device), trust_remote_code)
+    else:
+        wanted = (model.device if device == "auto" else choose_device(device), DTYPES.get(dtype, model.dtype))
+        if wanted != (model.device, model.dtype):
+            model = copy.deepcopy(model).to(*wanted)
+    return Pretrained(model, outline.tokenizer, outline.name, outline.revision, str(model.dtype).removeprefix("torch."))
+
+
+def load_from_node(path: Path, *, dtype: str = "auto", device: str = "auto") -> Pretrained:
+    """The model that the workflow's `weights` rule fetched, copied or made."""
+    record = json.loads((path / "model.json").read_text(encoding="utf-8"))
+    source = record["name"] if record["revision"] else path
+    return replace(
+        load_pretrained(source, dtype=dtype, device=device, revision=record["revision"]), name=record["name"]
+    )
+
+
+def save_random_twin(original: Pretrained, seed: int, folder: Path) -> None:
+    """Save the same architecture and tokenizer, with the weights that it would have before any training."""
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        twin = AutoModelForCausalLM.from_config(original.model.config)
+    twin.save_pretrained(folder)
+    original.tokenizer.save_pretrained(folder)
+
+
+@contextmanager
+def borrowed(model: Any) -> Iterator[Any]:
+    """Put a model in evaluation mode with frozen weights, and afterwards leave it as it was."""
+    modes = [(module, module.training) for module in model.modules()]
+    trainable = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    try:
+        yield model.eval().requires_grad_(False)
+    finally:
+        for module, training in modes:
+            module.training = training
+        for parameter in trainable:
+            parameter.requires_grad_(True)
+
+
+def _require_causal(name: str, config: Any, own_code: bool) -> None:
+    kind = config.model_type
+    known = kind in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+    # Encoders such as BERT have a causal class too, which attends both ways unless the config says otherwise.
+    encoder = kind in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES and not getattr(config, "is_decoder", False)
+    if getattr(config, "is_encoder_decoder", False) or encoder or not (known or own_code):
+        raise LimError(f"{name}: its architecture, {kind}, is not a decoder-only language model")
+
+
+def _read_weights(outline: Outline, revision: str | None, dtype: str, device: torch.device, own_code: bool) -> Any:
+    folder = model_folder(outline.name, revision, code=own_code)
+    with _loading(outline.name):
+        model, report = AutoModelForCausalLM.from_pretrained(
+            folder,
+            dtype=DTYPES.get(dtype) or _automatic_dtype(outline.config, device, own_code),
+            trust_remote_code=own_code,
+            weights_only=True,
+            output_loading_info=True,
+        )
+    if missing := sorted(report["missing_keys"]):  # transformers would fill them at random
+        raise LimError(f"{outline.name}: lacks {len(missing)} of a language model's weights, such as {missing[0]}")
+    try:
+        return model.to(device)
+    except torch.OutOfMemoryError:
+        raise LimError(f"{outline.name}: does not fit on {device}; choose a smaller dtype or the CPU") from None
+
+
+def _automatic_dtype(config: Any, device: torch.device, own_code: bool) -> torch.dtype:
+    if device.type != "cuda":
+        return torch.float32
+    with torch.device("meta"):
+        size = AutoModelForCausalLM.from_config(copy.deepcopy(config), trust_remote_code=own_code).num_parameters()
+    return torch.float32 if 4 * size < torch.cuda.get_device_properties(device).total_memory / 2 else torch.bfloat16
+
+
+@contextmanager
+def _loading(name: str) -> Iterator[None]:
+    """Keep transformers quiet, and turn its complaints about a model's files into one line."""
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    except LimError:
+        raise
+    except Exception as error:  # damaged files raise errors of every kind
+        if "`lim_" in str(error):
+            raise LimError(f"{name}: is of a family of lim's own, which only the workflow can measure") from None
+        if "trust_remote_code" in str(error):
+            raise LimError(f"{name}: needs to run its own code; if you trust it, pass --trust-remote-code") from None
+        raise LimError(
+            f"{name}: cannot be loaded: {type(error).__name__}: {str(error).strip().partition(chr(10))[0][:200]}"
+        ) from None
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()

@@ -1,0 +1,65 @@
+"""Running a model on prompts that begin alike, without reading the shared part twice."""
+
+import inspect
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from transformers import DynamicCache
+
+from lim.backends.device import in_batches
+
+
+def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
+    """The length of the common prefix."""
+    differences = (index for index, (one, other) in enumerate(zip(first, second, strict=False)) if one != other)
+    return next(differences, min(len(first), len(second)))
+
+
+def end_tokens(model: Any, tokenizer: Any) -> list[int]:
+    """The tokens that end a reply."""
+    named = getattr(getattr(model, "generation_config", None), "eos_token_id", None)
+    return sorted({*(named if isinstance(named, list) else [named]), tokenizer.eos_token_id} - {None})
+
+
+class Reader:
+    """Keeps the cache of the last sequence, and winds it back to where the next one differs."""
+
+    def __init__(self, model: Any, chunk: int | None = None) -> None:
+        """`chunk` is the most tokens in one pass, which bounds the memory of eager attention."""
+        config = model.config.get_text_config()
+        parameters = inspect.signature(model.forward).parameters
+        kinds = set(getattr(config, "layer_types", None) or ())
+        self._model, self._trims = model, "logits_to_keep" in parameters
+        # A recurrent state cannot be wound back, so such a model reads everything anew.
+        self._rewinds = "cache" in parameters and not getattr(model, "_is_stateful", False)
+        self._rewinds &= kinds <= {"full_attention", "sliding_attention"}
+        # These rotary types choose their frequencies by the length of the first pass.
+        adaptive = (getattr(config, "rope_parameters", None) or {}).get("rope_type") in ("dynamic", "longrope")
+        self._chunk = chunk if self._rewinds and not adaptive else None
+        self.forget()
+
+    def forget(self) -> None:
+        self._tokens: list[int] = []
+        self._cache = DynamicCache()  # given no config, it keeps the keys that a sliding window would drop
+
+    def logits(self, tokens: list[int], last: int = 1) -> torch.Tensor:
+        """[last, vocabulary]: the logits after each of the last tokens."""
+        start = min(shared_length(self._tokens, tokens), len(tokens) - last) if self._rewinds else 0
+        if start:
+            self._cache.crop(start - len(self._tokens))
+        else:
+            self.forget()
+        while self._chunk and len(tokens) - last - start > self._chunk:
+            self._feed(tokens[start : start + self._chunk], start, 1)
+            start += self._chunk
+        self._tokens = tokens
+        return self._feed(tokens[start:], start, last)
+
+    @torch.inference_mode()
+    def _feed(self, tokens: list[int], cached: int, last: int) -> torch.Tensor:
+        ids = torch.tensor([tokens], device=self._model.device)
+        options: dict[str, Any] = {"attention_mask": ids.new_ones(1, cached + len(tokens)), "use_cache": self._rewinds}
+        options |= ({"cache": self._cache} if self._rewinds else {}) | ({"logits_to_keep": last} if self._trims else {})
+        (output,) = in_batches(1, 1, lambda _: self._model(input_ids=ids, **options))
+        return output.logits[0, -last:].float()

@@ -1,1 +1,0 @@
-"""Everything that runs a model. Needs neither Snakemake nor spaCy."""

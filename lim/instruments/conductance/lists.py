@@ -1,0 +1,47 @@
+"""Layer profiles of a model trained on a memory task: what each layer draws from the list as a response begins."""
+
+from functools import partial
+from itertools import count
+from typing import Any
+
+import pyarrow as pa
+import torch
+
+from lim.backends.local import borrowed
+from lim.config.profiles import RuleSettings
+from lim.instruments.conductance.input_path import input_path
+from lim.instruments.conductance.integrate import integrate
+from lim.instruments.conductance.run import conductance_tables
+from lim.instruments.recall.run import recall_events
+from lim.tasks.dataset import Dataset
+from lim.texts.windows import Window
+
+
+def list_conductance(model: Any, dataset: Dataset, limit: int) -> tuple[pa.Table, pa.Table]:
+    """The tables `conductance` and `windows` for the first test lists, with each segment as a text.
+
+    The list is the window, and the target is the segment's first item. Markers, cues and the greedy
+    response to an earlier segment keep their embeddings along the path, as special tokens do.
+    """
+    block, settings = next(dataset.test_blocks(limit)), RuleSettings()
+    sequences = iter(recall_events(model, dataset, limit=len(block.lists)).sequences)
+    zero = torch.zeros_like(model.get_input_embeddings().weight[0])
+    tables = []
+    with borrowed(model):
+        for probe in block.probes:
+            answered = [next(sequences) for _ in block.lists]
+            ends = [probe.prompt.shape[1]] * len(answered)
+            for segment in probe.segments:
+                windows = map(partial(_window, dataset), count(), answered, ends)
+                found = integrate(model, [input_path(model, window, zero) for window in windows], settings)
+                tables += [conductance_tables(segment.name, *result, settings.tolerance) for result in found]
+                if segment is not probe.segments[-1]:
+                    ends = [ids.index(segment.closer or 0, end) + 1 for ids, end in zip(answered, ends, strict=True)]
+    scores, summaries = zip(*tables, strict=True)
+    return pa.concat_tables(scores), pa.concat_tables(summaries)
+
+
+def _window(dataset: Dataset, number: int, ids: list[int], end: int) -> Window:
+    length = dataset.data.list_length  # the list follows the start token
+    words = tuple(dataset.vocabulary.tokens[id_] for id_ in ids[1 : length + 1])
+    return Window(number, words, tuple(ids[:end]), tuple(place if place <= length else 0 for place in range(end)))

@@ -1,0 +1,156 @@
+"""From stored token scores to the tensor of words, layers and positions that every analysis starts from."""
+
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lim.stats.block_bootstrap import ratio, resampled_sums
+from lim.store.job import Inputs, Source
+from lim.store.provenance import read_provenance
+
+CONTENT = ("NOUN", "PROPN", "VERB", "ADJ", "ADV")
+FUNCTION = ("PRON", "AUX", "DET", "ADP", "PART")
+_COLUMNS = ["window", "layer", "position", "signed", "absolute", "l2"]
+
+
+@dataclass(frozen=True, eq=False)
+class TextScores:
+    """One model on one text. Arrays cover the words that were seen at every position."""
+
+    name: str
+    window: int
+    #: The text's rows of the tables `conductance` and `windows`.
+    tokens: pd.DataFrame
+    windows: pd.DataFrame
+    score: str = "absolute"
+    normalised: bool = True
+    scrambled: bool = False
+    #: The tag of every word of the whole text.
+    text_tags: np.ndarray | None = None
+
+    @cached_property
+    def _by_window(self) -> tuple[np.ndarray, np.ndarray]:
+        """Scores as (windows, layers, positions), NaN in a window that was left out, and tokens for each word."""
+        tokens = self.tokens[self.tokens["position"] > 0]
+        window, layer, position = (tokens[column].to_numpy(dtype=np.int64) for column in _COLUMNS[:3])
+        shape = (int(self.windows["window"].max()) + 1, int(layer.max(initial=1)), self.window)
+        cells = np.ravel_multi_index((window, layer - 1, position - 1), shape)
+        values = tokens["signed"].abs() if self.score == "magnitude" else tokens[self.score]
+        sums = np.bincount(cells, values.to_numpy(dtype=float), np.prod(shape)).reshape(shape).astype(float)
+        counts = np.bincount(cells, minlength=np.prod(shape)).reshape(shape)[:, 0]
+        sums[counts.sum(1) == 0] = np.nan
+        return ratio(sums, sums.sum(2, keepdims=True)) if self.normalised else sums, counts
+
+    @cached_property
+    def word_index(self) -> np.ndarray:
+        usable = np.isfinite(self._by_window[0]).all((1, 2))
+        words = np.arange(self.window - 1, len(usable))
+        return words[usable[words[:, None] - np.arange(self.window)].all(1)]
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        """(words, layers, positions)"""
+        places = np.arange(self.window)
+        return self._by_window[0][self.word_index[:, None] - places, :, places].transpose(0, 2, 1)
+
+    @property
+    def one_token(self) -> np.ndarray:
+        """Whether a word is a single token at every position."""
+        places = np.arange(self.window)
+        return np.all(self._by_window[1][self.word_index[:, None] - places, places] == 1, axis=1)
+
+    def tagged(self, tags: Sequence[str]) -> np.ndarray:
+        """Whether each word has one of these tags."""
+        if self.text_tags is None:
+            return np.zeros(len(self.word_index), dtype=bool)
+        return np.isin(self.text_tags[self.word_index], tags)
+
+
+def pooled_mean(
+    texts: Sequence[TextScores],
+    of: Callable[[TextScores], np.ndarray] = lambda text: text.values,
+    where: Callable[[TextScores], np.ndarray] | None = None,
+) -> np.ndarray:
+    """The resampled mean of an array (words, ...) over the texts' words, or over those that `where` picks.
+
+    A text is always resampled in the same way, so that two means can be compared replicate by replicate.
+    """
+    totals, counts = [], []
+    for text in texts:
+        values, seed = of(text), zlib.crc32(text.name.encode())
+        chosen = (where(text) if where else np.ones(len(values))).reshape(-1, *[1] * (values.ndim - 1))
+        totals.append(resampled_sums(values * chosen, text.window, seed))
+        counts.append(resampled_sums(chosen, text.window, seed))
+    return ratio(np.sum(totals, axis=0), np.sum(counts, axis=0))
+
+
+@dataclass(frozen=True, eq=False)
+class ModelScores:
+    """One model on several texts, at one window size."""
+
+    name: str
+    family: str
+    #: Every text, even one of which no word is left.
+    measured: Sequence[TextScores]
+
+    @property
+    def texts(self) -> list[TextScores]:
+        return [text for text in self.measured if len(text.word_index)]
+
+    @property
+    def natural(self) -> list[TextScores]:
+        return [text for text in self.texts if not text.scrambled]
+
+    @property
+    def window(self) -> int:
+        return self.measured[0].window
+
+    @property
+    def layers(self) -> int:
+        return max((text.values.shape[1] for text in self.texts), default=0)
+
+    def rescored(self, **changes: Any) -> "ModelScores":
+        return replace(self, measured=[replace(text, **changes) for text in self.measured])
+
+
+def sample(texts: Sequence[TextScores]) -> dict[str, Any]:
+    """The columns that say how much data is behind a row, and how far it can be trusted."""
+    windows = pd.concat([text.windows for text in texts])
+    return {
+        "score": texts[0].score,
+        "window_size": texts[0].window,
+        "windows": len(windows),
+        "converged": windows["converged"].mean(),
+        "median_error": windows["completeness_error"].median(),
+        "left_out": int((~windows["finite"]).sum()),
+    }
+
+
+def read_scores(inputs: Inputs, score: str, role: str = "conductance") -> list[ModelScores]:
+    """The workflow's conductance runs in `role`, by model, with the tags among `inputs`."""
+    tags = {tagged.labels["text"]: pd.read_parquet(tagged.path / "tags.parquet") for tagged in inputs.get("tags", ())}
+    models: dict[str, list[Source]] = {}
+    for source in inputs.get(role, ()):
+        models.setdefault(source.labels["model"], []).append(source)
+
+    def read(source: Source) -> TextScores:
+        name = source.labels["text"]
+        return TextScores(
+            name,
+            read_provenance(source.path)["settings"]["windows"]["window"],
+            pd.read_parquet(source.path / "conductance.parquet", columns=_COLUMNS),
+            pd.read_parquet(source.path / "windows.parquet"),
+            score,
+            scrambled=source.labels["scrambled"],
+            text_tags=tags[name]["tag"].to_numpy(dtype=str) if name in tags else None,
+        )
+
+    return [
+        ModelScores(name, read_provenance(sources[0].path)["family"], [read(source) for source in sources])
+        for name, sources in models.items()
+    ]

@@ -1,0 +1,1 @@
+"""The memory tasks, put to a pretrained model as prompts."""

@@ -1,0 +1,66 @@
+"""Anyone's recall data, made into clean events."""
+
+import unicodedata
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from lim.errors import LimError
+from lim.formats.sheets import column_name
+from lim.instruments.recall.events import COLUMNS
+
+#: Columns that divide a model's events into conditions, which are scored apart.
+CONDITIONS = ("task", "segment", "decoding", "ablation", "remedy")
+
+
+def tidy_events(table: pd.DataFrame) -> pd.DataFrame:
+    """The event columns under their own names, as trimmed text, without empty rows. The index is kept."""
+    names = [column_name(name) for name in table.columns]
+    for name in COLUMNS:
+        if names.count(name) != 1:
+            raise LimError(f"needs one column named {name}, but has {names.count(name)}")
+    wanted = [name for name in (*COLUMNS, *CONDITIONS, "asked") if name in names]
+    cleaners: dict[str, Callable[[str], str]] = {"trial_type": str.casefold, "asked": str.casefold}
+    columns = {name: _as_text(table.iloc[:, names.index(name)], cleaners.get(name, str)) for name in wanted}
+    events = pd.DataFrame(columns, index=table.index)
+    events = events[(events != "").any(axis="columns")]
+    if events.empty:
+        raise LimError("has no rows under its header")
+
+    def refuse(bad: pd.Series, name: str, cause: str) -> None:
+        if bad.any():
+            first = int(bad.to_numpy().argmax())
+            raise LimError(f"row {events.index[first]}: {name} {events[name].iloc[first]!r} {cause}")
+
+    refuse(~events["trial_type"].isin(["study", "recall"]), "trial_type", "is neither 'study' nor 'recall'")
+    for name in ("subject", "list"):
+        refuse(events[name] == "", name, "is empty; fill it in on every row")
+    refuse((events["item"] == "") & (events["trial_type"] == "study"), "item", "is empty on a study row")
+    # A recall row without an item is how people note that nothing was recalled.
+    events = events[events["item"] != ""]
+    written = events["position"].cat
+    numbers = pd.to_numeric(written.categories, errors="coerce").to_numpy(dtype=float)[written.codes]
+    whole = (numbers >= 1) & (numbers < 2**31) & (numbers == np.floor(numbers))
+    refuse(pd.Series(~whole), "position", "is not a whole number from 1")
+    broken = [item for item in events["item"].cat.categories if "\n" in item]
+    refuse(events["item"].isin(broken), "item", "runs over several lines; look for a stray quotation mark")
+    events = events.assign(position=numbers.astype(np.int64), item=_without_case(events))
+    return events.assign(asked=events["asked"].isin(["true", "1"])) if "asked" in events else events
+
+
+def _without_case(events: pd.DataFrame) -> pd.Series:
+    """People type their recalls in any case. Only where two studied items differ in nothing else does case count."""
+    studied = events.loc[events["trial_type"] == "study", "item"].unique()
+    spellings = {item.casefold(): item for item in studied}
+    if len(spellings) < len(studied):
+        return events["item"]
+    return pd.Series(_as_text(events["item"], lambda item: spellings.get(item.casefold(), item)), events.index)
+
+
+def _as_text(column: pd.Series, clean: Callable[[str], str]) -> pd.Categorical:
+    """Each distinct value is cleaned once, so millions of rows cost little."""
+    codes, values = pd.factorize(column)
+    texts = [str(int(value) if isinstance(value, float) and value.is_integer() else value) for value in values.tolist()]
+    cleaned = pd.Categorical([*(clean(unicodedata.normalize("NFC", text).strip()) for text in texts), ""])
+    return cleaned[codes]  # a missing value has the code -1, which is the empty text

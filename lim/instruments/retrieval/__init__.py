@@ -1,0 +1,1 @@
+"""Retrieval accuracy by the position of the answer."""

@@ -1,0 +1,1 @@
+"""Attention sinks: finding them, and recall without them."""

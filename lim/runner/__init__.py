@@ -1,0 +1,1 @@
+"""Starting jobs, and the bridge to Snakemake."""

@@ -1,0 +1,1 @@
+"""Stored results: their paths, their provenance, whole files and resuming."""

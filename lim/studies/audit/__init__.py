@@ -1,0 +1,1 @@
+"""Several instruments on the same pretrained models."""

@@ -1,0 +1,1 @@
+"""The layer-profile study."""

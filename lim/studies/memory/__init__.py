@@ -1,0 +1,1 @@
+"""The memory-demand study: trained runs in; curves, statistics and verdicts out."""

@@ -1,0 +1,211 @@
+"""Verdicts on the memory-demand paper's claims, M1 to M18. The bars were fixed ahead of any result."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+import pandas as pd
+
+from lim.stats.intervals import Uncertainty, interval_method
+from lim.stats.verdicts import Row, claims_table, judge, subject, verdict
+from lim.store.job import Inputs
+from lim.studies.memory.effects import effects_of, highest_alpha
+from lim.studies.memory.runs import INTACT, Run, load_runs
+from lim.studies.memory.statements import CLAIMS
+
+MODES = ("column", "head", "layer")
+CONTROLS = {"above random heads": "random_heads", "above matched mass": "matched_mass"}
+#: One model counts as larger than another from this ratio of parameters on.
+_LARGER = 1.25
+
+
+@dataclass(frozen=True)
+class Finding:
+    """The evidence on one part of one claim."""
+
+    claim: str
+    part: str
+    values: np.ndarray
+    #: The trials that `values` come from.
+    trials: Uncertainty
+    #: A read-out or ablation mode other than the default.
+    variant: str = ""
+    untestable: str = ""
+    note: str = ""
+    #: The run that this one is compared with.
+    against: Run | None = None
+
+
+def claims(inputs: Inputs) -> pd.DataFrame:
+    """One row for each claim, part, model and condition. What the preset has no run for is `untestable`."""
+    runs = load_runs(inputs)
+    rows = [_row(run, finding) for run in runs for finding in _findings(run, runs)]
+    present = {(row.claim, subject(row.model), row.part) for row in rows if row.headline}
+    for name, claim in CLAIMS.items():
+        lacking = f"the preset lacks the run: {claim.needs}"
+        rows += [
+            judge(name, part, claim.statement, bar, model=model, untestable=lacking)
+            for model in sorted({model for tested, model, _ in present if tested == name}) or [""]
+            for part, bar in claim.bars.items()
+            if (name, model, part) not in present
+        ]
+    return claims_table(sorted(rows, key=lambda row: (int(row.claim[1:]), not row.headline)))
+
+
+def experiment_claims(inputs: Inputs, experiment: str) -> pd.DataFrame:
+    """The rows that one sweep can give. None is a headline, and their conditions name the experiment."""
+    runs = load_runs(inputs)
+    rows = [_row(run, finding) for run in runs for finding in _findings(run, runs)]
+    return claims_table(replace(row, condition=f"{experiment}: {row.condition}", headline=False) for row in rows)
+
+
+def _row(run: Run, finding: Finding) -> Row:
+    claim, labels, uncertainty = CLAIMS[finding.claim], run.labels, finding.trials
+    involved = [run, finding.against] if finding.against else [run]
+    failed = [
+        f"{one.labels['model']} did not learn; it takes longer training or other settings"
+        for one in involved
+        if not one.learned
+    ]
+    conditions = [name for name in (labels["condition"], finding.variant) if name not in ("", "default")]
+    ordered = "ordered targets put primacy into the training data" if labels.get("ordered_share") else ""
+    excused = labels["family"] == "llama" and finding.part in claim.not_for_llama
+    return judge(
+        finding.claim,
+        finding.part,
+        claim.statement,
+        claim.bars[finding.part],
+        uncertainty.estimate(finding.values),
+        model=" vs ".join(one.labels["model"] for one in involved),
+        task=labels["task"],
+        condition=", ".join(conditions) or "default",
+        headline=not conditions,
+        untestable="; ".join(failed) or finding.untestable,
+        note="; ".join(text for text in (claim.note, finding.note, ordered) if text),
+        paper_expects=not excused,
+        scale=f"{labels['parameters']:,} parameters, lists of {labels['list_length']}, "
+        f"{len(uncertainty.subjects) // uncertainty.seeds:,} trials, {interval_method(uncertainty.seeds)}",
+    )
+
+
+def _findings(run: Run, runs: list[Run]) -> Iterator[Finding]:
+    for decoding in dict.fromkeys([*(decoding for _, decoding in run.recalls), "exact"]):
+        variant = [] if decoding == "greedy" else [decoding, *_departures(run, decoding)]
+        for finding in (*_behaviour(run, decoding), *_comparisons(run, runs, decoding)):
+            # The exact read-out knows only where recall begins.
+            if decoding != "exact" or finding.claim in ("M2", "M7", "M8", "M17"):
+                yield replace(finding, variant=", ".join(variant))
+    if "sinks" in run.folders:
+        yield Finding("M9", "highest alpha", *highest_alpha(run))
+    for mode in (mode for mode in MODES if any(ablation == mode for _, ablation in run.ablated)):
+        variant = ([] if mode == "column" else [mode]) + _departures(run, "ablation")
+        for finding in _ablation(run, mode):
+            yield replace(finding, variant=", ".join(variant), untestable=_no_sink(run) or finding.untestable)
+
+
+def _behaviour(run: Run, decoding: str) -> Iterator[Finding]:
+    task, family = run.labels["task"], run.labels["family"]
+    seen = effects_of(run, "completion" if task == "completion_combined" else run.trained_segments[-1], decoding)
+    parts: dict[tuple[str, str], np.ndarray] = {}
+    if not run.labels["decoder_only"]:
+        if task == "free_recall":
+            parts["M7" if family == "rnn" else "M8", "start"] = seen.primacy
+    elif task == "free_recall":
+        parts = {("M1", "recall"): seen.accuracy, ("M2", "start"): seen.primacy, ("M3", "forward"): seen.forward_bias}
+    elif task == "running_span":
+        parts["M4", "recency"] = seen.raw_recall[:, -1] - seen.raw_recall[:, -run.labels["max_span"]]
+    elif task == "combined":
+        parts["M5", "depth"] = seen.u_depth
+        parts["M17", "start"] = seen.first_recalls_over_middle(seen.regions.start)
+        parts["M17", "end"] = seen.first_recalls_over_middle(seen.regions.end)
+    elif task in ("completion_uniform", "completion_recency"):
+        parts["M13", task.removeprefix("completion_")] = seen.accuracy
+    elif task == "completion_combined":
+        parts["M14", "depth"] = seen.u_depth
+    return (Finding(claim, part, values, seen.uncertainty) for (claim, part), values in parts.items())
+
+
+def _comparisons(run: Run, runs: list[Run], decoding: str) -> Iterator[Finding]:
+    task, family = run.labels["task"], run.labels["family"]
+    peers = [other for other in runs if (other.labels["task"], other.key["condition"]) == (task, run.key["condition"])]
+    if task == "combined":
+        ladder = [other for other in peers if other.labels["decoder_only"]]
+        ladder.sort(key=lambda other: other.labels["parameters"])
+        if ladder and run is ladder[-1] and run.labels["parameters"] >= _LARGER * ladder[0].labels["parameters"]:
+            yield _compared("M6", "largest less smallest", "u_depth", run, ladder[0], decoding)
+    if task == "free_recall" and family == "rnn":
+        for t5 in (other for other in peers if other.labels["family"] == "t5"):
+            yield _compared("M7", "more than T5", "primacy", run, t5, decoding)
+
+
+def _compared(claim: str, part: str, effect: str, run: Run, other: Run, decoding: str) -> Finding:
+    """One run's effect less another's, seed by seed."""
+    own, theirs = (effects_of(one, "free", decoding) for one in (run, other))
+    values = getattr(own, effect)
+    if run.folders["evaluate"].keys() != other.folders["evaluate"].keys():
+        return Finding(
+            claim, part, values * np.nan, own.uncertainty, untestable="it takes the same seeds of both", against=other
+        )
+    return Finding(claim, part, values - getattr(theirs, effect), own.uncertainty, against=other)
+
+
+def _ablation(run: Run, mode: str) -> Iterator[Finding]:
+    task, segment = run.labels["task"], run.trained_segments[-1]
+    under = cache(lambda ablation: effects_of(run, segment, ablation=ablation))
+    intact, ablated = under(INTACT), under(mode)
+    drop = intact.accuracy - ablated.accuracy
+
+    def found(claim: str, part: str, values: np.ndarray, untestable: str = "", note: str = "") -> Finding:
+        return Finding(claim, part, values, intact.uncertainty, untestable=untestable, note=note)
+
+    def drop_in(positions: slice | np.ndarray, ablation: str = mode) -> np.ndarray:
+        return intact.recall_in(positions) - under(ablation).recall_in(positions)
+
+    if task in ("free_recall", "combined"):
+        yield found("M10", "drop", drop)
+        yield found("M10", "start above end", drop_in(intact.regions.start) - drop_in(intact.regions.end))
+        for part, control in CONTROLS.items():
+            yield found("M12", part, under(control).accuracy - ablated.accuracy, note=_mismatch(run, control, mode))
+        earlier, part, effect = ("M2", "start", "primacy") if task == "free_recall" else ("M5", "depth", "u_depth")
+        before = intact.uncertainty.estimate(getattr(intact, effect))
+        held = verdict(before, CLAIMS[earlier].bars[part]) == "holds"
+        nothing = (
+            "" if held else f"{earlier} did not hold, so there is nothing to remove; it takes a model in which it does"
+        )
+        yield found("M18", "primacy" if earlier == "M2" else "U", getattr(ablated, effect), nothing)
+    elif task == "running_span":
+        yield found("M11", "drop", drop)
+    elif task in ("completion_uniform", "completion_recency", "completion_combined"):
+        yield found("M15", task.removeprefix("completion_"), drop)
+    places = {int(name.rpartition("_")[2]): name for _, name in run.ablated if name.startswith("position_")}
+    if places and mode == "column":
+        positions = np.arange(1, run.labels["list_length"] + 1)
+        yield found("M16", "first token", drop_in(positions > 2))
+        far = [drop_in(abs(positions - place) > 2, name) for place, name in places.items()]
+        yield found("M16", "other positions", np.fmax.reduce(far))
+
+
+def _mismatch(run: Run, control: str, mode: str) -> str:
+    """A control that removes less attention than the ablation flatters the claim; one that removes more wrongs it."""
+    records = run.records("ablate", "ablations.json")
+    by_control, by_ablation = (sum(record[name]["mass_removed"] for record in records) for name in (control, mode))
+    if not by_ablation or abs(by_control / by_ablation - 1) < 0.05:
+        return ""
+    return f"the control removed {by_control / by_ablation:.0%} as much attention as the ablation"
+
+
+def _no_sink(run: Run) -> str:
+    found = [mask["found"] for mask in run.records("mask", "mask.json")]
+    if all(found):
+        return ""
+    where = f" in {found.count(False)} of {len(found)} seeds" if any(found) else ""
+    return (
+        f"no head passed the sink threshold{where}, and the strongest heads were ablated instead; "
+        "it takes a model that forms a sink, such as a larger one from the paper preset"
+    )
+
+
+def _departures(run: Run, section: str) -> list[str]:
+    """The settings of a section that are not those which the headline verdicts assume."""
+    return list(run.labels.get("departures", {}).get(section, ()))

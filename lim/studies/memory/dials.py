@@ -1,0 +1,65 @@
+"""What a sweep shows: each run's curves, and the few numbers that sum them up."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from lim.stats.intervals import Uncertainty
+from lim.store.job import Inputs
+from lim.studies.memory.curves import about_run, run_curves
+from lim.studies.memory.effects import effects_of, highest_alpha
+from lim.studies.memory.runs import INTACT, Run, load_runs
+from lim.tasks.trials import is_completion
+
+_DROPS = ("column", "head", "layer", "random_heads", "matched_mass")
+
+
+def dial_table(inputs: Inputs) -> pd.DataFrame:
+    """Curves and summaries of every run. `key` and `value` are the first sweep's, and `others` names the rest."""
+    tables = []
+    for run in load_runs(inputs):
+        (key, value), *others = run.labels["swept"]
+        curves = run_curves(run)
+        shown = curves["measure"].isin(["accuracy", "pfr", "demand"]) & (curves["decoding"] == run.decoding)
+        table = pd.concat([curves[shown], summaries(run)], ignore_index=True)
+        tables.append(table.assign(key=key, value=value, others=", ".join("=".join(pair) for pair in others)))
+    return pd.concat(tables, ignore_index=True)
+
+
+def tested_segment(run: Run) -> str:
+    """The response that tests the most positions."""
+    return "completion" if is_completion(run.trained_segments[-1]) else run.trained_segments[-1]
+
+
+def summaries(run: Run) -> pd.DataFrame:
+    """A row for each summary and read-out, with the columns of a table of curves but no `x`."""
+    segment = tested_segment(run)
+    about = about_run(run, run.recalls[segment, run.decoding], segment)
+    about["sinks"] = run.has_sinks if run.ablated else None
+    return pd.DataFrame(
+        {**about, "decoding": decoding, "measure": measure}
+        | dict(zip(("p", "low", "high"), trials.estimate(values), strict=True))
+        for measure, decoding, values, trials in _summaries(run, segment)
+    )
+
+
+def _summaries(run: Run, segment: str) -> Iterator[tuple[str, str, np.ndarray, Uncertainty]]:
+    for decoding in dict.fromkeys([*(decoding for _, decoding in run.recalls), "exact"]):
+        seen = effects_of(run, segment, decoding)
+        found = {}
+        if decoding != "exact":
+            found["mean_accuracy"] = seen.accuracy
+            if all(seen.recalls.asked[:, region].any() for region in seen.regions):
+                found |= {"u_depth": seen.u_depth, "middle_peak": seen.middle_peak}
+            if segment == "free":
+                found["forward"] = seen.forward_bias
+        if not is_completion(segment):
+            found |= {"primacy": seen.primacy, "recency": seen.recency}
+        yield from ((measure, decoding, values, seen.uncertainty) for measure, values in found.items())
+    if "sinks" in run.folders:
+        yield "highest_alpha", "greedy", *highest_alpha(run)
+    trained = run.trained_segments[-1]
+    for ablation in (name for name in _DROPS if (trained, name) in run.ablated):
+        intact, ablated = (effects_of(run, trained, ablation=name) for name in (INTACT, ablation))
+        yield f"drop_{ablation}", "greedy", intact.accuracy - ablated.accuracy, intact.uncertainty

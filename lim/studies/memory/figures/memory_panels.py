@@ -1,0 +1,170 @@
+"""The panels that the memory figures are made of."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from lim.plots.style import GREY, Drawing, band, colours, label, nothing_to_show, reference
+from lim.stats.intervals import interval_method
+
+TASK_NAMES = {
+    "free_recall": "Free recall",
+    "running_span": "Running span",
+    "combined": "Combined",
+    "completion_uniform": "Uniform cues",
+    "completion_recency": "Recency cues",
+    "completion_combined": "Combined cues",
+    "mixed": "Mixed trials",
+    "completion_demand": "Completion",
+}
+#: The response that stands for a task where there is room for only one.
+MAIN_SEGMENT = {"free_recall": "free", "running_span": "span", "combined": "free"}
+ABLATION_NAMES = {
+    "column": "column",
+    "head": "head",
+    "layer": "layer",
+    "random_heads": "random\nheads",
+    "matched_mass": "matched\nmass",
+}
+ABSENT = "This preset has no such run."
+_DECODING_LINES: dict[str, Any] = {"greedy": "-", "sampled": (0, (1, 1.2)), "exact": (0, (4, 1.5))}
+_MAX_LAG = 6
+_WARNING = "#B00020"
+
+
+def select(table: pd.DataFrame, **wanted: object) -> pd.DataFrame:
+    return table[(table[list(wanted)] == pd.Series(wanted)).all(axis="columns")] if len(table) else table
+
+
+def main_decoding(curves: pd.DataFrame) -> str:
+    return "greedy" if (curves["decoding"] == "greedy").any() else "sampled"
+
+
+class Sheet:
+    """A figure being drawn: it remembers what is plotted, for the legend, the note and the CSV."""
+
+    def __init__(self, figure: Figure, palette: Sequence[str]) -> None:
+        self.figure = figure
+        self.colours = colours(palette)
+        self._legend: dict[str, Line2D] = {}
+        self._plotted: list[pd.DataFrame] = []
+
+    def record(self, axes: Axes, rows: pd.DataFrame) -> None:
+        self._plotted.append(rows.assign(panel=self.figure.axes.index(axes) + 1))
+
+    def key(self, name: str, **line: Any) -> None:
+        self._legend.setdefault(name, Line2D([], [], **{"color": GREY, **line}))
+
+    def colour(self, model: str) -> str:
+        self.key(model, color=self.colours[model], linewidth=3)
+        return self.colours[model]
+
+    def lines(self, axes: Axes, rows: pd.DataFrame, name: str = "", **line: Any) -> None:
+        """One line for each model, in its colour. `name` says in the legend what the line's style means."""
+        for model, points in rows.groupby("model", sort=False):
+            band(axes, points, "x", "p", **{"color": line.get("color") or self.colour(model), **line})
+        if len(rows):
+            self.record(axes, rows)
+            if name:
+                self.key(name, **line)
+
+    def measure(self, axes: Axes, rows: pd.DataFrame, measure: str, title: str, *, from_end: bool = False) -> None:
+        """One measure of one segment, under every read-out. `from_end` counts positions back from the cue."""
+        rows = select(rows, measure=measure)
+        x_name = "Lag" if measure == "crp" else "Distance from the cue" if from_end else "Serial position"
+        y_name = {"pfr": "P(first recall)", "crp": "Conditional response prob.", "accuracy": "Accuracy"}
+        label(axes, title, x_name, y_name.get(measure, "P(recall)"))
+        if rows.empty:
+            nothing_to_show(axes, ABSENT)
+            return
+        length = rows["list_length"].iloc[0]
+        if measure == "crp":
+            rows = rows[rows["x"].abs() <= _MAX_LAG]
+        elif from_end:
+            rows = rows.assign(x=rows["list_length"] + 1 - rows["x"])
+            axes.invert_xaxis()
+        elif measure == "pfr":
+            reference(axes, 1 / length, "chance")
+        for decoding, points in rows.groupby("decoding", sort=False):
+            self.lines(axes, points, decoding, linestyle=_DECODING_LINES[decoding], linewidth=1.3)
+        axes.set_ylim(*((0, 1.15 * axes.get_ylim()[1]) if measure in ("pfr", "crp") else (-0.03, 1.05)))
+        mark(axes, rows)
+
+    def before_and_after(self, axes: Axes, rows: pd.DataFrame, title: str) -> None:
+        """Accuracy by position, intact and under the first ablation mode."""
+        label(axes, title, "Serial position", "Accuracy")
+        modes = [mode for mode in ABLATION_NAMES if (rows["ablation"] == mode).any()]
+        if not modes:
+            nothing_to_show(axes, ABSENT)
+            return
+        self.lines(axes, select(rows, ablation="intact"), "intact", linewidth=1)
+        for sinks, what, marker in ((True, "sinks", "o"), (False, "strongest heads", "x")):
+            ablated = select(rows, ablation=modes[0], sinks=sinks)
+            self.lines(axes, ablated, f"{what} ablated ({modes[0]})", linestyle="--", marker=marker, markersize=4)
+        axes.set_ylim(-0.03, 1.05)
+        mark(axes, rows)
+
+    def drops(self, axes: Axes, tests: pd.DataFrame, title: str) -> None:
+        """The drop in accuracy under each ablation mode and control, with Holm-corrected stars."""
+        label(axes, title, "Ablation, and its two controls", "Drop in accuracy", whole_x=False)
+        if tests.empty:
+            nothing_to_show(axes, ABSENT)
+            return
+        tests = tests[tests["ablation"].isin(ABLATION_NAMES)]
+        kinds = [kind for kind in ABLATION_NAMES if (tests["ablation"] == kind).any()]
+        width = 0.84 / tests["model"].nunique()
+        for index, (model, rows) in enumerate(tests.groupby("model", sort=False)):
+            x = rows["ablation"].map(kinds.index) - 0.42 + (index + 0.5) * width
+            errors = np.abs(rows[["low", "high"]].to_numpy().T - rows["drop"].to_numpy())
+            hatch = None if rows["sinks"].all() else "////"
+            bars = axes.bar(x, rows["drop"], width, color=self.colour(model), yerr=errors, hatch=hatch, edgecolor="w")
+            axes.bar_label(bars, rows["stars_holm"], fontsize=6, rotation=90, padding=2)
+        axes.axhline(0, color=GREY, linewidth=0.8)
+        axes.set_xticks(range(len(kinds)), [ABLATION_NAMES[kind] for kind in kinds], fontsize=7.5)
+        axes.margins(y=0.2)
+        axes.set_ylim(min(axes.get_ylim()[0], -0.005), max(axes.get_ylim()[1], 0.05))
+        self.record(axes, tests)
+
+    def finish(self, sample: pd.DataFrame, *notes: str) -> Drawing:
+        """Add the legend, and a note of the size of `sample`."""
+        models_first = sorted(self._legend, key=lambda name: name not in self.colours)
+        handles = [self._legend[name] for name in models_first]
+        self.figure.legend(handles, models_first, loc="outside right center", handlelength=2.4)
+        lengths, trials = (" or ".join(f"{n:,}" for n in sample[name].unique()) for name in ("list_length", "trials"))
+        seeds = sample["seeds"].max()
+        size = f"Lists of {lengths} items; {trials} unseen test lists; {seeds} seed{'s' * int(seeds > 1)}."
+        note = " ".join([size, f"Bands: 95% {interval_method(seeds)}.", *notes])
+        return Drawing(self.figure, pd.concat(self._plotted, ignore_index=True), note)
+
+
+def mark(axes: Axes, rows: pd.DataFrame) -> None:
+    """Say in the panel which of its models did not learn, and which have no sink."""
+    lines = []
+    for column, what in (("learned", "Did not learn"), ("sinks", "No sink")):
+        if column in rows and not rows[column].all():
+            lines.append(f"{what}: {', '.join(rows.loc[~rows[column].astype(bool), 'model'].unique())}")
+    if lines:
+        box = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1}
+        text = axes.text(0.03, 0.05, "\n".join(lines), color=_WARNING, fontsize=7, transform=axes.transAxes, bbox=box)
+        text.set_in_layout(False)
+
+
+def ablation_note(rows: pd.DataFrame) -> str:
+    """What was ablated, when it was not sinks."""
+    if rows.empty or rows["sinks"].all():
+        return ""
+    return (
+        "No sink: in one seed or more no head passed the threshold, and there the strongest heads were ablated instead "
+        "(crosses, hatched bars)."
+    )
+
+
+def condition_name(condition: str) -> str:
+    if condition == "default":
+        return "Fully shuffled targets"
+    return f"Partly ordered targets ({condition})" if condition.startswith("ordered_share") else condition

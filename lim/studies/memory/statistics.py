@@ -1,0 +1,87 @@
+"""Tables about whole runs: how well they learned, their sinks, and what ablation costs them."""
+
+import numpy as np
+import pandas as pd
+
+from lim.stats.paired import holm, paired_test, stars
+from lim.store.job import Inputs
+from lim.studies.memory.runs import INTACT, accuracy, load_runs
+
+THRESHOLDS = np.arange(1, 20) / 20
+
+
+def run_summary(inputs: Inputs) -> pd.DataFrame:
+    """For each run, seed and segment: the loss and its gap to the floor, accuracy, and errors per trial.
+
+    Where the inputs hold them, also the highest alpha and each ablation's drop in accuracy.
+    """
+    tables = []
+    for run in load_runs(inputs):
+        training = pd.DataFrame(run.records("train", "training.json"))[["parameters", "steps", "loss", "floor", "gap"]]
+        if "sinks" in run.folders:
+            training["highest_alpha"] = run.read("sinks", "sinks.csv").groupby("subject")["alpha"].max().to_numpy()
+        trials = run.read("evaluate", "trials.parquet")
+        for segment in run.trained_segments:
+            recalls = run.recalls[segment, run.decoding]
+            errors = pd.DataFrame({"repeats": recalls.repeats, "intrusions": recalls.intrusions})
+            same = trials[(trials["segment"] == segment) & (trials["decoding"] == run.decoding)]
+            for name in (name for own, name in run.ablated if own == segment and name != INTACT):
+                intact, ablated = run.ablated[segment, INTACT], run.ablated[segment, name]
+                drops = pd.Series(accuracy(intact, segment) - accuracy(ablated, segment))
+                training[f"drop_{name}"] = drops.groupby(intact.subjects).mean()
+            learning = run.learning(segment).rename_axis("seed").reset_index()
+            table = pd.concat([learning, training, errors.groupby(recalls.subjects).mean()], axis="columns")
+            about = {**run.key, "segment": segment}
+            cut = same.groupby("subject")["cut"].mean().to_numpy()
+            tables.append(table.assign(**about, cut=cut)[[*about, *table.columns, "cut"]])
+    return pd.concat(tables, ignore_index=True)
+
+
+def ablation_tests(inputs: Inputs) -> pd.DataFrame:
+    """A paired t-test of each ablation against the intact run. Holm's correction covers the whole table.
+
+    The pairs are trials for one seed, and the seeds' means for several, since one model's trials
+    say nothing about another's.
+    """
+    rows = []
+    for run in load_runs(inputs):
+        for (segment, ablation), recalls in run.ablated.items():
+            if ablation != INTACT and segment in run.trained_segments:
+                intact = accuracy(run.ablated[segment, INTACT], segment)
+                pairs = pd.DataFrame({"intact": intact, "ablated": accuracy(recalls, segment)})
+                unit = "seeds" if recalls.subjects.any() else "trials"
+                if unit == "seeds":
+                    pairs = pairs.groupby(recalls.subjects).mean()
+                about = {**run.key, "segment": segment, "ablation": ablation, "learned": run.learned}
+                test = paired_test(pairs["intact"], pairs["ablated"])
+                rows.append({**about, "sinks": run.has_sinks, "unit": unit, **pairs.mean(), **test})
+    table = pd.DataFrame(rows)
+    if rows:
+        table["p_holm"] = holm(table["p"])
+        table["stars"], table["stars_holm"] = table["p"].map(stars), table["p_holm"].map(stars)
+    return table
+
+
+def sink_sweep(inputs: Inputs) -> pd.DataFrame:
+    """The share of heads that would be sinks at each threshold, with the highest alpha and Gu et al.'s measure."""
+    tables = []
+    for run in load_runs(inputs):
+        heads = run.read("sinks", "sinks.csv")
+        share = (heads["alpha"].to_numpy() > THRESHOLDS[:, None]).mean(axis=1)
+        about = {
+            "highest_alpha": heads.groupby("subject")["alpha"].max().mean(),
+            "gu_share": heads["share_above"].mean(),
+            "seeds_with_sinks": sum(mask["found"] for mask in run.records("mask", "mask.json")),
+            "chosen_threshold": run.records("mask", "mask.json")[0]["threshold"],
+        }
+        tables.append(pd.DataFrame({**run.key, "threshold": THRESHOLDS, "share": share, **about}))
+    return pd.concat(tables, ignore_index=True)
+
+
+def strongest_attention(inputs: Inputs) -> pd.DataFrame:
+    """The mean attention map of the head, among all runs and seeds, that attends most to the first token."""
+    runs = [(run, run.read("sinks", "sinks.csv").nlargest(1, "alpha").iloc[0]) for run in load_runs(inputs)]
+    run, head = max(runs, key=lambda pair: pair[1]["alpha"])
+    maps = run.read("sinks", "attention.parquet")
+    same = ["subject", "layer", "head"]
+    return maps[(maps[same] == head[same]).all(axis="columns")].assign(**run.key, alpha=head["alpha"])

@@ -1,0 +1,1 @@
+"""The trainer: batches, optimisers, saved state and launch."""

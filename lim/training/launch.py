@@ -1,0 +1,85 @@
+"""Starting a run: here when it has one process, and through `accelerate launch` when it has several."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NoReturn
+
+import psutil
+import torch
+
+from lim.config.training import ShapeSettings, TrainingSettings
+from lim.errors import LimError, one_line_errors
+from lim.store.paths import PACKAGE
+from lim.training.state import listening
+
+
+def launch(settings: dict[str, Any], dataset: Path, out: Path, scratch: Path) -> None:
+    """Train with the `shape`, `training` and `seed` of `settings`."""
+    order = {"settings": settings, "dataset": str(dataset), "out": str(out), "scratch": str(scratch)}
+    processes = TrainingSettings.parse(settings["training"], "training").processes
+    if processes == 1:
+        _train(order)
+        return
+    command = [sys.executable, "-m", "accelerate.commands.launch", "--multi_gpu", f"--num_processes={processes}"]
+    command += ["--num_machines=1", "--main_process_ip=127.0.0.1", "--main_process_port=0"]
+    command += ["--mixed_precision=no", "--dynamo_backend=no", "--module", __name__, json.dumps(order)]
+    launcher = subprocess.Popen(command, env=_environment(processes), stdin=subprocess.DEVNULL)
+    with listening(lambda number, _frame: _pass_on(launcher.pid, number)):
+        status = launcher.wait()
+    if status:
+        raise LimError(
+            f"the {processes} training processes stopped early (see above); a new run goes on from {scratch}"
+        )
+
+
+def _environment(processes: int) -> dict[str, str]:
+    environment = dict(os.environ)
+    environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(PACKAGE.parent), os.environ.get("PYTHONPATH")]))
+    environment["OMP_NUM_THREADS"] = str(max(1, torch.get_num_threads() // processes))
+    if not torch.cuda.is_available():
+        # Without the first, accelerate starts unconnected copies and says nothing.
+        environment["ACCELERATE_USE_CPU"] = "true"
+        environment.setdefault("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
+    elif torch.cuda.device_count() < processes:
+        raise LimError(f"training.processes: is {processes}, but this job sees {torch.cuda.device_count()} GPUs")
+    return environment
+
+
+def _pass_on(launcher: int, number: int) -> None:
+    """Signal the ranks themselves: the launcher drops SIGURG, and allows them only 30 s after SIGTERM."""
+    with suppress(psutil.NoSuchProcess):
+        parent = psutil.Process(launcher)
+        for process in parent.children() or [parent]:
+            process.send_signal(signal.Signals(number))
+
+
+def _train(order: dict[str, Any]) -> object:
+    from lim.tasks.dataset import Dataset
+    from lim.training.train import train  # the launching process is spared the import of transformers
+
+    settings = order["settings"]
+    shape, training = ShapeSettings.parse(settings["shape"], "shape"), TrainingSettings.parse(settings["training"])
+    torch.set_flush_denormal(True)  # a model near its floor makes many, and a CPU is many times slower on them
+    return train(
+        Dataset(order["dataset"]), shape, training, settings["seed"], Path(order["out"]), Path(order["scratch"])
+    )
+
+
+def _run_as_rank(order: dict[str, Any]) -> NoReturn:
+    """Exit with the process group still held: its destructor can wait for ever on a thread that needs the GIL."""
+    try:
+        with one_line_errors():
+            _held = _train(order)
+        os._exit(0)
+    except SystemExit as stop:
+        print(stop.code, file=sys.stderr, flush=True)
+        os._exit(1)
+
+
+if __name__ == "__main__":
+    _run_as_rank(json.loads(sys.argv[1]))

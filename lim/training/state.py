@@ -1,0 +1,83 @@
+"""Saving a run's state, and knowing when to."""
+
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from lim.store.whole import whole_file
+
+_FILE = "resume.pt"
+
+
+@dataclass
+class Progress:
+    """How far a run has come."""
+
+    step: int = 0
+    seconds: float = 0.0
+    #: The mean (step, loss, floor, gap) at each log point.
+    curve: list[list[float]] = field(default_factory=list)
+    #: The (loss, floor) of each step since the last log point.
+    recent: list[list[float]] = field(default_factory=list)
+
+
+def save_state(folder: Path, model: torch.nn.Module, optimisers: list[Any], progress: Progress) -> None:
+    """One file, renamed into place: a second writer can replace it, but neither a writer nor a kill can tear it."""
+    state = {
+        "model": model.state_dict(),
+        "optimisers": [optimiser.state_dict() for optimiser in optimisers],
+        "progress": asdict(progress),
+    }
+    with whole_file(folder / _FILE) as draft:
+        torch.save(state, draft)
+
+
+def load_state(folder: Path, model: torch.nn.Module, optimisers: list[Any]) -> Progress:
+    """Put the saved state, if there is one, into the model and the optimisers."""
+    if not (folder / _FILE).exists():
+        return Progress()
+    state = torch.load(folder / _FILE, map_location="cpu", weights_only=True)
+    model.load_state_dict(state["model"])
+    for optimiser, saved in zip(optimisers, state["optimisers"], strict=True):
+        optimiser.load_state_dict(saved)
+    return Progress(**state["progress"])
+
+
+class Alarm:
+    """Says when to save: on a timer, on SIGURG (a scheduler's warning) and on SIGTERM, which also means stop."""
+
+    def __init__(self, seconds: float) -> None:
+        self.terminated = False
+        self._seconds = seconds
+        self.reset()
+
+    @property
+    def due(self) -> bool:
+        return self.terminated or time.monotonic() >= self._deadline
+
+    def reset(self) -> None:
+        self._deadline = time.monotonic() + self._seconds
+
+    def hear(self, number: int, _frame: Any) -> None:
+        """Only take note: a step is never cut in two, and a second signal cannot break into a save."""
+        self.terminated |= number == signal.SIGTERM
+        self._deadline = 0.0
+
+
+@contextmanager
+def listening(handler: Any) -> Iterator[None]:
+    """Send SIGURG and SIGTERM to `handler` inside this block. Only the main thread can hear signals."""
+    numbers = (signal.SIGURG, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, handler) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, previous in before.items():
+            signal.signal(number, previous)

@@ -1,0 +1,115 @@
+"""Training a model from scratch, in this process or as one rank of several."""
+
+import json
+import math
+import shutil
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+from accelerate.state import AcceleratorState
+
+from lim.config.training import ShapeSettings, TrainingSettings
+from lim.errors import LimError
+from lim.models.scratch import SNAPSHOTS
+from lim.models.scratch.build import build_model, save_checkpoint
+from lim.progress import progress as progress_bar
+from lim.store.whole import whole_folder
+from lim.tasks.dataset import Dataset
+from lim.training.batches import Batches
+from lim.training.optimisers import rate_factor
+from lim.training.state import Alarm, Progress, listening, load_state, save_state
+from lim.training.step import Stepper
+
+_COLUMNS = ("step", "loss", "floor", "gap")
+
+
+def train(
+    dataset: Dataset, shape: ShapeSettings, training: TrainingSettings, seed: int, out: Path, scratch: Path
+) -> Accelerator:
+    """Write a checkpoint into `out`, going on from the state in `scratch` if there is one.
+
+    On SIGTERM the state is saved and the process exits. The result holds the ranks' process group.
+    """
+    alarm = Alarm(training.save_seconds)
+    with listening(alarm.hear):
+        accelerator = start_accelerator(training)
+        torch.manual_seed(seed)
+        model = build_model(shape, len(dataset.vocabulary.tokens), dataset.sequence_length)
+        stepper = Stepper(model, training, accelerator)
+        batches = Batches(dataset, training.batch_size, seed)
+        total = training.total_steps(batches.rows)
+        progress = load_state(scratch, model, stepper.optimisers)
+        first_step, started, quiet = progress.step, time.monotonic() - progress.seconds, not accelerator.is_main_process
+        with progress_bar(what="training", unit="step", total=total, initial=first_step, disable=quiet) as bar:
+            while progress.step < total and not _close_enough(progress, training):
+                if progress.step in training.snapshots and accelerator.is_main_process:
+                    with whole_folder(scratch / SNAPSHOTS / str(progress.step)) as folder:
+                        save_checkpoint(model, dataset.vocabulary, folder)
+                if shape.dropout:  # a seed for each step leaves no generator's state to save
+                    entropy = [seed, progress.step, accelerator.process_index]
+                    torch.manual_seed(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
+                batch = batches[progress.step]
+                share = stepper.step(batch, rate_factor(progress.step, total, training))
+                # Ranks hear signals at different steps, so their news travels with the loss.
+                news = torch.cat([share[None], share.new_tensor([alarm.due, alarm.terminated])])
+                loss, due, terminated = accelerator.reduce(news, "mean").tolist()
+                if not math.isfinite(loss):
+                    raise LimError(f"training.learning_rate: the loss is {loss} at step {progress.step + 1}; lower it")
+                progress.step += 1
+                progress.seconds = time.monotonic() - started
+                progress.recent.append([loss, float(batch.surprisal.sum() / batch.scored.sum())])
+                if progress.step % training.log_steps == 0 or progress.step == total:
+                    bar.set_postfix(gap=_log(progress), refresh=False)
+                bar.update()
+                if due:
+                    alarm.reset()
+                    if accelerator.is_main_process:
+                        save_state(scratch, model, stepper.optimisers, progress)
+                if terminated:
+                    accelerator.wait_for_everyone()
+                    sys.exit(f"lim: stopped and saved at step {progress.step} of {total}; run again to go on")
+        if accelerator.is_main_process:
+            save_checkpoint(model, dataset.vocabulary, out)
+            if training.snapshots:
+                shutil.copytree(scratch / SNAPSHOTS, out / SNAPSHOTS, ignore=shutil.ignore_patterns(".*"))
+            _write_record(out, model, progress, resumed_at=first_step, device=accelerator.device.type)
+        accelerator.wait_for_everyone()
+    return accelerator
+
+
+def start_accelerator(training: TrainingSettings) -> Accelerator:
+    AcceleratorState._reset_state(reset_partial_state=True)  # else a process keeps its first run's precision
+    precision = {"fp32": "no", "bf16": "bf16"}[training.precision]
+    accelerator = Accelerator(mixed_precision=precision, cpu=not torch.cuda.is_available())
+    if accelerator.num_processes != training.processes:
+        raise LimError(f"training.processes: is {training.processes}, but {accelerator.num_processes} started together")
+    return accelerator
+
+
+def _log(progress: Progress) -> float:
+    """Close a stretch of the loss curve, and return its gap to the floor."""
+    loss, floor = np.mean(progress.recent, axis=0).tolist()
+    progress.curve.append([progress.step, loss, floor, loss - floor])
+    progress.recent.clear()
+    return loss - floor
+
+
+def _close_enough(progress: Progress, training: TrainingSettings) -> bool:
+    return training.stop_gap is not None and bool(progress.curve) and progress.curve[-1][-1] < training.stop_gap
+
+
+def _write_record(out: Path, model: Any, progress: Progress, **facts: Any) -> None:
+    np.savetxt(out / "loss.csv", progress.curve, fmt="%.10g", delimiter=",", header=",".join(_COLUMNS), comments="")
+    record = {
+        "steps": progress.step,
+        "parameters": model.num_parameters(),
+        **dict(zip(_COLUMNS[1:], progress.curve[-1][1:], strict=True)),
+        "seconds": round(progress.seconds, 2),
+        **facts,
+    }
+    (out / "training.json").write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")

@@ -1,0 +1,118 @@
+"""`lim profile` and `lim.profile`, from a file to the tables."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import lim
+from lim.cli.main import main
+from lim.instruments.conductance import run as shards
+from tests.support.plain_captum import plain_captum
+from tests.support.tiny_models import STORY, sentencepiece_tokenizer, tiny_model
+
+pytestmark = pytest.mark.usefixtures("own_cache")
+
+
+def test_the_command_writes_tables_and_figures(toy_folder, story, tmp_path, capsys):
+    out, story = tmp_path / "out", story.rename(tmp_path / "=$x_$.txt")
+    main(f"profile {toy_folder} {story} --out {out} --window 3 --max-windows 5 --scramble --patching".split())
+    assert "of 5 windows converged" in capsys.readouterr().out
+    names = {"layer_profiles", "profile_heatmaps", "primacy_recency", "layer_dominance", "text_consistency", "patching"}
+    assert {path.stem for path in out.glob("*.png")} == names
+    assert pd.read_csv(out / "profile.csv")["text"].unique().tolist() == ["'=$x_$", "'=$x_$-scrambled"]
+    assert pd.read_parquet(out / "windows.parquet")["window"].tolist() == [*range(5)] * 2
+    assert len(pd.read_parquet(out / "patching.parquet")) == 2 * 5 * 4 * 3
+    record = json.loads((out / "provenance.json").read_text())
+    assert (record["dtype"], record["settings"]["rule"]) == ("float32", "adaptive")
+
+
+def test_stored_rows_are_captums_and_the_model_is_left_as_it_was(story):
+    model, tokenizer = tiny_model("gpt2").train().requires_grad_(True), sentencepiece_tokenizer()
+    result = lim.profile(model, story, tokenizer=tokenizer, window=2, max_windows=3, rule="captum", steps=8)
+    assert model.training
+    assert all(parameter.requires_grad and parameter.grad is None for parameter in model.parameters())
+    assert not any(module._forward_hooks or "forward" in vars(module) for module in model.modules())
+
+    rows, ids = result.conductance.query("window == 2"), tokenizer(" ".join(STORY[2:4]))["input_ids"][:-1]
+    units = plain_captum(model.eval(), model.transformer.h, ids, steps=8, fixed=[0])
+    expected = torch.stack([units.sum(-1), units.abs().sum(-1), units.norm(dim=-1)], -1).flatten(0, 1)
+    np.testing.assert_allclose(rows[["signed", "absolute", "l2"]], expected, atol=1e-5)
+    assert rows["token"].tolist() == [*range(1, len(ids) + 1)] * 3
+    words = rows[["position", "word_index", "word"]].drop_duplicates().to_numpy().tolist()
+    assert words == [[0, -1, ""], [1, 2, STORY[2]], [2, 3, STORY[3]]]
+    summary = result.windows.iloc[2]
+    gap = (rows.groupby("layer")["signed"].sum() / summary["delta"] - 1).abs().max()
+    assert summary["completeness_error"] == pytest.approx(gap, abs=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore:.*not finite")
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float16"])
+def test_llama_from_a_zero_baseline_puts_no_nan_in_a_table(dtype, story, tokenizer):
+    model = tiny_model("llama", num_hidden_layers=10)
+    result = lim.profile(model, story, tokenizer=tokenizer, window=2, max_windows=3, steps=12, dtype=dtype)
+    assert model.dtype == torch.float32
+    assert np.isfinite(result.conductance[["signed", "absolute", "l2"]]).all(axis=None)
+    assert set(result.conductance["window"]) == set(result.windows.query("finite")["window"])
+    assert result.profile["mean"].notna().all()
+    assert dtype == "float16" or result.windows["finite"].all()
+
+
+@pytest.mark.parametrize(("letter", "lost"), [("ferry", [0, 1]), (" ", [0, 1, 2, 3, 4])])
+def test_windows_that_are_not_finite_are_counted_and_left_out(letter, lost, story, tmp_path):
+    model, tokenizer = tiny_model("llama"), sentencepiece_tokenizer()
+    model.model.embed_tokens.weight[tokenizer.vocab["<0x66>" if letter == "ferry" else "▁"]] = torch.inf
+    with pytest.warns(UserWarning, match=f"{len(lost)} of 5 windows were not finite"):
+        result = lim.profile(model, story, tokenizer=tokenizer, window=2, max_windows=5, steps=6)
+    assert result.windows.query("not finite and not converged")["window"].tolist() == lost
+    assert not result.conductance["window"].isin(lost).any()
+    assert result.profile.empty == (len(lost) == 5)
+
+
+def test_an_interrupted_run_resumes_at_its_last_shard(toy_folder, story, tmp_path, own_cache, monkeypatch):
+    monkeypatch.setattr(shards, "SHARD_WINDOWS", 2)
+    settings = {"window": 2, "max_windows": 5, "steps": 6}
+    unbroken, integrate, started = lim.profile(toy_folder, story, **settings), shards.integrate, []
+
+    def failing_once(model, paths, *rest):
+        started.append(paths[0].window.start)
+        if len(started) == 2:
+            raise KeyboardInterrupt
+        return integrate(model, paths, *rest)
+
+    monkeypatch.setattr(shards, "integrate", failing_once)
+    with pytest.raises(KeyboardInterrupt):
+        lim.profile(toy_folder, story, out=tmp_path / "out", **settings)
+    assert not (tmp_path / "out").exists()
+    story.write_text(story.read_text().replace(" ", "\r\n"), encoding="utf-16")
+    pd.testing.assert_frame_equal(lim.profile(toy_folder, story, **settings).conductance, unbroken.conductance)
+    assert started == [0, 2, 2, 4]
+    assert not list(own_cache.rglob("*.parquet"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("{model} missing.txt", "missing.txt: no such file"),
+        ("{model} {story} {story}", "same stem"),
+        ("{model} {story} --window 26", "has 50 words, too short for a window of 26"),
+        ("{model} {story} --window 1", "window: "),
+        ("{model} {story} --max-windows 9", "max_windows is 9"),
+        ("{model} {story} --steps 0", "steps: "),
+        ("{model} {story} --baseline zeros", "baseline: must be"),
+        ("{model} {story} --baseline token:word", "4 tokens"),
+        ("{model} {story} --engine captum", "only the rule"),
+        ("{model} long.txt", "window 0 has 2009 tokens"),
+        ("./nowhere {story}", "no such folder"),
+        (". {story}", "no config.json"),
+    ],
+)
+def test_a_mistake_is_one_line_and_no_output(arguments, message, toy_folder, story, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "long.txt").write_text(f"{'x' * 200} " * 20)
+    with pytest.raises(SystemExit, match=message) as stopped:
+        main(["profile", *arguments.format(model=toy_folder, story=story).split(), "--out", "out"])
+    assert "\n" not in str(stopped.value)
+    assert not (tmp_path / "out").exists()

@@ -1,0 +1,41 @@
+import pandas as pd
+import pytest
+
+from lim.instruments.conductance.figures import profile_heatmaps
+from lim.instruments.conductance.figures.layer_panels import text_grid
+
+
+def places(texts, stacked=1):
+    """The row and column of each panel, by model and text."""
+    table = pd.DataFrame([{"model": model, "text": text} for model, own in texts.items() for text in own])
+    _, models = text_grid("Title", table.assign(windows=10, converged=1.0, left_out=0), stacked)
+    return {
+        title.splitlines()[0]: [(axes.get_subplotspec().rowspan[0], axes.get_subplotspec().colspan[0]) for axes in own]
+        for _, _, cells in models
+        for title, _, own in cells
+    }
+
+
+def test_models_with_the_same_texts_have_each_in_one_column():
+    found = places({"one": "abcdef", "two": "fedcba"})
+    assert [found[name] for name in ("one: a", "one: f", "two: a", "two: f")] == [
+        [(0, 0)],
+        [(1, 2)],
+        [(2, 0)],
+        [(3, 2)],
+    ]
+
+
+@pytest.mark.parametrize(("stacked", "rows"), [(1, [2]), (2, [4, 5])])
+def test_a_model_with_fewer_texts_leaves_no_gaps(stacked, rows):
+    found = places({"many": "abcdefgh", "few": "abcdh"}, stacked)
+    assert [found[f"few: {text}"] for text in "abcdh"] == [[(row, column) for row in rows] for column in range(5)]
+
+
+def test_the_heatmaps_colour_bars_stay_apart_when_the_texts_take_two_rows():
+    cells = pd.MultiIndex.from_product([list("abcdef"), [1, 2], [1, 2]], names=["text", "layer", "position"])
+    table = cells.to_frame(index=False).assign(model="one", mean=0.5, variance=0.1, score="absolute", window_size=2)
+    figure = profile_heatmaps.draw(table.assign(windows=10, converged=1.0, left_out=0, median_error=0.0)).figure
+    figure.draw_without_rendering()
+    mean, variance = (axes.get_position() for axes in figure.axes if axes.get_ylabel() in ("mean", "variance"))
+    assert not mean.overlaps(variance)

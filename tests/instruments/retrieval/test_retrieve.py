@@ -1,0 +1,146 @@
+import copy
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import lim
+from lim.backends.reader import Reader
+from lim.instruments.retrieval.builtin import KeyValue, Needle
+from lim.instruments.retrieval.measures import mean_difference, remedy_table, retrieval_table, shape_table
+from lim.instruments.retrieval.questions import spread
+from tests.support.small_causal import random_ids, small_causal, state_of
+from tests.support.stand_ins import TOKENIZER, StandIn, looks_up
+
+
+@pytest.mark.parametrize(
+    ("fails", "finding", "worst"),
+    [
+        (
+            lambda depth: 0.3 < depth < 0.7,
+            "loses the middle: accuracy is 100% at the start, 0% in the middle",
+            "[4-7] of 10",
+        ),
+        (lambda depth: depth < 0.2, "loses the start: accuracy is 0% at the start, 100% in the middle", "[12] of 10"),
+        (lambda depth: True, "fails everywhere", "No position"),
+        (lambda depth: False, "fails nowhere", "No position"),
+    ],
+    ids=["middle", "start", "everywhere", "nowhere"],
+)
+def test_the_summary_says_just_where_a_stand_in_fails(fails, finding, worst):
+    result = lim.retrieve(StandIn(looks_up(fails)), tokenizer=TOKENIZER, tasks="key_value", items=10, trials=8)
+    assert result.retrieval["accuracy"].tolist() == [0 if fails(place / 9) else 1 for place in range(10)]
+    assert finding in result.summary[0]
+    assert re.search(worst, result.summary[2])
+    assert len(result.summary) == 3
+
+
+def made_up(accuracy, trials=40, seed=0, log_p=0.0):
+    rng = np.random.default_rng(seed)
+    trial, position = np.indices((trials, len(accuracy)))
+    values = {"correct": rng.random(trial.shape) < accuracy, "log_p": rng.normal(log_p, 1, trial.shape)}
+    columns = {name: column.ravel() for name, column in {"trial": trial, "position": position + 1, **values}.items()}
+    return pd.DataFrame(columns).assign(task="needle", context_length=99, items=len(accuracy), remedy="none", cut=False)
+
+
+@pytest.mark.parametrize(
+    ("accuracy", "shape"),
+    [
+        ([1, 1, 1, 1, 1, 1, 1, 1, 0.2, 0.2], "loses_end"),
+        ([0, 0, 1, 1, 1, 1, 1, 1, 0, 0], "loses_ends"),
+        ([0.9, 0.9, 0, 0, 0, 0, 0, 0, 0, 0], "favours_start"),
+        ([0, 0, 0, 0, 0, 0, 0, 0, 0.9, 0.9], "favours_end"),
+        (np.linspace(0, 1, 10), "rises"),
+        (np.linspace(1, 0, 10), "falls"),
+        ([1, 1, 0.1, 1, 1, 1, 1, 1, 1, 1], "dip"),
+        ([1, 0], "uneven"),
+        ([1, 0, 1], "loses_middle"),
+    ],
+)
+def test_planted_shapes_are_named(accuracy, shape):
+    found = shape_table(made_up(accuracy)).iloc[0]
+    assert found["shape"] == shape
+    assert 0 < found["low"] <= found["size"] <= found["high"] <= 1
+
+
+def test_a_flat_curve_is_rarely_given_a_shape_and_few_trials_decide_nothing():
+    shapes = pd.concat(shape_table(made_up([0.5] * 10, 20, seed)) for seed in range(100))
+    assert (shapes["shape"] != "no_clear_effect").mean() <= 0.07
+    assert shape_table(made_up([1, 1, 0, 0, 1, 1], trials=2))["shape"][0] == "no_clear_effect"
+
+
+def test_the_log_probability_shows_a_curve_at_the_floor():
+    shapes = shape_table(made_up([0] * 6, log_p=np.array([-5, -5, -9, -9, -5, -5])))
+    assert shapes["shape"].tolist() == ["fails_everywhere", "loses_middle"]
+    assert shapes["size"][1] == pytest.approx(4, abs=0.4)
+    assert shapes["worst_position"][0] in (3, 4)
+
+
+def test_intervals_match_published_formulas():
+    answers = made_up([0], trials=10).assign(correct=np.arange(10) < 8)
+    assert retrieval_table(answers).loc[0, ["low", "high"]].tolist() == pytest.approx([0.4902, 0.9433], abs=1e-4)
+    # Agresti and Min: half a trial joins each cell of the paired table, here 30 gains and 10 losses in 200.
+    gains, losses, total = 30.5, 10.5, 202
+    half = 1.972 * np.sqrt(gains + losses - (gains - losses) ** 2 / total) / total
+    found = mean_difference([1] * 30 + [-1] * 10 + [0] * 160, "accuracy")
+    assert found == pytest.approx((0.1, 20 / total - half, 20 / total + half), abs=1e-4)
+
+
+def test_a_remedy_is_compared_only_on_the_questions_that_it_got():
+    plain = made_up([1, 0, 1])
+    tried = plain.query("position == 2 and trial < 12").assign(remedy="reorder", correct=True)
+    changes = remedy_table(pd.concat([plain, tried]))
+    assert changes.loc[0, ["trials", "plain", "remedied", "effect"]].tolist() == [12, 0, 1, "helped"]
+    assert changes.loc[1, "effect"] == "unclear"
+
+
+@pytest.mark.parametrize("family", ["gpt2", "gpt_neo", "llama", "mistral", "bloom", "mamba"])
+def test_a_reader_that_winds_back_equals_a_fresh_pass(family):
+    model, (first, second) = small_causal(family), random_ids(2, 20).tolist()
+    reader = Reader(model, chunk=7)
+    for tokens, last in [(first, 3), (first[:12] + second[:5], 2), (first[:9], 4), (second, 1), (second, 2)]:
+        expected = model(torch.tensor([tokens])).logits[0, -last:]
+        torch.testing.assert_close(reader.logits(tokens, last), expected, atol=1e-3, rtol=1e-3)
+
+
+def test_answers_equal_one_plain_pass_each_and_the_model_is_left_as_it_was():
+    model = small_causal("llama").train().requires_grad_(True)
+    before = state_of(model)
+    answers = lim.retrieve(model, tokenizer=TOKENIZER, tasks="needle", items=5, positions=3, trials=1).answers
+    assert state_of(model) == before
+    task = Needle(0)
+    for question, row in zip(task.questions(1, 5, [1, 3, 5]), answers.itertuples(), strict=True):
+        assert f"{question.query} is {row.answer}." in question.items[row.position - 1]
+        ids = torch.tensor(TOKENIZER(f"{task.request(question)}\n{task.lead(question)} {row.answer}")["input_ids"])
+        log_p = model.eval()(ids[None]).logits[0, -6:-1].log_softmax(-1)
+        assert row.log_p == pytest.approx(log_p[range(5), ids[-5:]].sum().item(), abs=1e-3)
+
+
+def test_built_in_prompts_fill_the_context_and_a_longer_one_is_refused():
+    model = StandIn(lambda text: None)
+    with pytest.raises(lim.LimError, match=r"2,000 tokens is longer than .* 1,024 tokens"):
+        lim.retrieve(model, tokenizer=TOKENIZER, lengths=[200, 2000])
+    with pytest.raises(lim.LimError, match=r"a prompt of 2,\d\d\d tokens .* 1,024 tokens"):
+        lim.retrieve(model, tokenizer=TOKENIZER, tasks="key_value", items=200)
+    assert model.calls == 0
+    answers = lim.retrieve(model, tokenizer=TOKENIZER, tasks="key_value", trials=2, positions=2).answers
+    longest = answers.groupby("context_length")["tokens"].max() + 5
+    assert longest.index.tolist() == [256, 512, 1024]
+    assert (longest.index - longest).between(0, 30).all()
+
+
+def test_a_chat_template_wraps_the_request_and_the_reply_is_begun():
+    tokenizer = copy.deepcopy(TOKENIZER)
+    tokenizer.chat_template = "{% for m in messages %}[{{ m.role }}]{{ m.content }}{% endfor %}[assistant]"
+    task = KeyValue(0)
+    (question,) = task.questions(1, 2, [2])
+    prompt, answer = map(tokenizer.decode, task.encode(tokenizer, question))
+    assert prompt == f"[user]{task.request(question)}[assistant]{question.query}:"
+    assert prompt.split("[assistant]")[1] + answer == question.items[1]
+
+
+def test_positions_are_even_and_include_both_ends():
+    assert spread(21, 5) == [1, 6, 11, 16, 21]
+    assert spread(3, 10) == [1, 2, 3]

@@ -1,0 +1,133 @@
+"""Code digests, resources, estimates and the files that must agree with each other. None of it starts Snakemake."""
+
+import re
+import tomllib
+import xml.etree.ElementTree as ET
+from itertools import combinations
+from pathlib import Path
+
+import pytest
+import yaml
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from lim.cli.run import snakemake_arguments
+from lim.config.load import load_config
+from lim.errors import LimError
+from lim.plan.estimate import wall_seconds
+from lim.plan.graph import Plan, key
+from lim.plan.node import Cost, run_node
+from lim.plan.resources import GROUP_SIZE, Request, Site, load_site, request
+from lim.plan.scheduling import priorities
+from lim.plan.staleness import Staleness
+from lim.report.diagram import HEIGHT, WIDTH, Rule, draw_rules
+from lim.store.code import stage_files
+from tests.support.workflow import ROOT
+
+HOURS_ON_FOUR_GPUS = Cost(cpu_seconds=1e7, gpu_seconds=8 * 3600, memory_mb=16_000, gpu_memory_mb=30_000, gpus=4)
+SITE = Site(partition="plain", gpu_partition="cards", large_gpu_partition="large", max_minutes=600)
+
+
+def test_no_stored_run_depends_on_a_plot_or_a_measure():
+    for node in Plan(load_config({"preset": "paper"})).nodes():
+        if not node.suffixes:
+            modules = stage_files(node.stage, node.modules)
+            assert not [name for name in modules if name.startswith(("lim.plots", "lim.measures"))], node.stage
+
+
+def test_the_first_figure_and_its_few_models_come_first():
+    plan = Plan(load_config())
+    ranks = priorities(plan)
+    first = [node for node in plan.nodes() if ranks[key(node)] >= 2]
+    assert [node.name for node in first if node.stage == "figure"] == ["task_demands"]
+    assert wall_seconds(first, cores=2) < 300
+
+
+def test_requests_grow_on_retry_up_to_the_sites_limits():
+    assert [request(HOURS_ON_FOUR_GPUS, SITE, attempt) for attempt in (1, 2, 3)] == [
+        Request(1, 4, 20_000, 250, "cards"),
+        Request(1, 4, 30_000, 500, "cards"),
+        Request(1, 4, 40_000, 600, "cards"),
+    ]
+
+
+def test_gpus_go_only_to_jobs_that_repay_them():
+    assert request(Cost(cpu_seconds=20, gpu_seconds=5), SITE).gpus == 0
+    assert request(Cost(cpu_seconds=2000), SITE).partition == "plain"
+    assert request(HOURS_ON_FOUR_GPUS, SITE.changed({"gpus": False})) == Request(1, 0, 20_000, 600, "plain")
+    assert request(HOURS_ON_FOUR_GPUS, SITE.changed({"gpu_memory_mb": 16_000})).partition == "large"
+
+
+def test_a_full_group_fits_the_time_limit_at_its_last_retry():
+    profile = yaml.safe_load((ROOT / "slurm/config.yaml").read_text())
+    assert profile["group-components"] == {"small": GROUP_SIZE}
+    assert GROUP_SIZE * request(Cost(cpu_seconds=120), SITE, profile["retries"] + 1).minutes <= SITE.max_minutes
+
+
+def test_the_site_file_shows_every_key_at_its_default_and_refuses_others(tmp_path, monkeypatch):
+    assert yaml.safe_load((ROOT / "slurm/site.yaml").read_text()) == Site().resolved()
+    (tmp_path / "site.yaml").write_text("acount: lab")
+    monkeypatch.setenv("LIM_SITE", str(tmp_path / "site.yaml"))
+    with pytest.raises(LimError, match=r"site\.yaml: unknown key 'acount'; did you mean 'account'"):
+        load_site()
+
+
+def test_the_time_estimate_is_the_shared_work_or_the_longest_chain():
+    first = run_node("dataset", "a", {}, cost=Cost(cpu_seconds=10))
+    later = [run_node("train", name, {}, {"dataset": first}, cost=Cost(cpu_seconds=30)) for name in "xyz"]
+    assert [wall_seconds([first, *later], cores) for cores in (1, 2, 8)] == [100, 50, 40]
+
+
+def test_long_training_that_older_code_left_unfinished_is_not_lost_unasked(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def under(policy):
+        plan = Plan(load_config({"preset": "paper", "stale_checkpoints": policy}))
+        return Staleness(plan), plan.nodes("train")[0]
+
+    asking, node = under("ask")
+    fresh = node.order()["scratch"]
+    saved = Path(f"{fresh[:-10]}0123456789")
+    saved.mkdir(parents=True)
+    (saved / "resume.pt").touch()
+    assert "1 unfinished training run stale" in asking.notice()
+    with pytest.raises(LimError, match="stopped before discarding 1 unfinished"):
+        asking.protect([node])
+    for policy, scratch in [("keep", str(saved)), ("retrain", fresh)]:
+        staleness, node = under(policy)
+        staleness.protect([node])
+        assert staleness.order(node)["scratch"] == scratch
+        assert (saved / "resume.pt").exists()
+
+
+def test_the_rule_graph_has_no_overlaps_and_no_implied_arrows():
+    after = {"a": [], "b": ["a"], "c": ["a"], "d": ["b"], "e": ["a", "c", "d"], "<f>": []}
+    svg = ET.fromstring(draw_rules({name: Rule(1, parents, "x & y") for name, parents in after.items()}))
+    corners = [[float(n) for n in re.findall(r"[\d.]+", box.get("transform"))] for box in svg.findall("{*}g")]
+    assert len(corners) == len(after)
+    assert all(abs(x - u) >= WIDTH or abs(y - v) >= HEIGHT for (x, y), (u, v) in combinations(corners, 2))
+    assert len(svg.findall("{*}path")) == 5
+
+
+def test_lim_run_knows_its_profiles_but_prefers_the_users(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "slurm").mkdir()  # such as a folder of logs
+    ours = ["--profile", str(ROOT / "profiles/slurm")]
+    assert snakemake_arguments(["--profile", "slurm"])[2:] == snakemake_arguments(["--profile=slurm"])[2:] == ours
+    (tmp_path / "slurm/config.yaml").touch()
+    assert snakemake_arguments(["--profile", "slurm"])[2:] == ["--profile", "slurm"]
+
+
+def test_the_pins_and_the_conda_environment_agree_with_the_dependencies():
+    def versions(lines):
+        return {canonicalize_name(line.split("==")[0]): line.split("==")[1] for line in lines if line[0] != "#"}
+
+    pins = versions((ROOT / "constraints.txt").read_text().splitlines())
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    for wanted in map(Requirement, project["dependencies"] + project["optional-dependencies"]["dev"]):
+        assert pins[canonicalize_name(wanted.name)] in wanted.specifier, wanted
+    for_jobs = {
+        canonicalize_name(Requirement(line).name) for line in project["dependencies"] if "snakemake" not in line
+    }
+    environment = yaml.safe_load((ROOT / "envs/lim.yaml").read_text())
+    assert versions(environment["dependencies"][-1]["pip"]) == {name: pins[name] for name in for_jobs}

@@ -1,0 +1,76 @@
+import gzip
+import json
+
+import pandas as pd
+import pytest
+
+from lim.errors import LimError
+from lim.formats.tables import write_csv
+from lim.formats.text import read_text
+from lim.plan.node import run_node
+from lim.store.job import execute
+from lim.store.provenance import FORMAT_VERSION, read_provenance
+from lim.store.whole import whole_file, whole_files, whole_folder
+
+
+def listing(folder):
+    return {str(path.relative_to(folder)): path.is_dir() or path.read_text() for path in folder.rglob("*")}
+
+
+@pytest.mark.parametrize("target", ["old", "new"])
+@pytest.mark.parametrize("writer", [whole_folder, whole_files, whole_file])
+def test_a_failed_write_changes_nothing(writer, target, tmp_path):
+    (tmp_path / "old").mkdir()
+    (tmp_path / "old" / "a").write_text("kept")
+    before = listing(tmp_path)
+    with pytest.raises(KeyboardInterrupt), writer(tmp_path / target) as draft:
+        (draft / "a" if draft.is_dir() else draft).write_text("half")
+        raise KeyboardInterrupt
+    assert listing(tmp_path) == before
+
+
+def test_a_file_where_the_output_folder_should_be_is_refused(tmp_path):
+    (tmp_path / "out").write_text("mine")
+    with pytest.raises(LimError, match="is a file"), whole_files(tmp_path / "out" / "deeper"):
+        pass
+
+
+def test_a_job_keeps_its_scratch_after_a_failure_and_records_its_provenance(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    node = run_node("dataset", "toy", {"seed": 3})
+
+    def compute(job):
+        (job.out / "result").write_text("done")
+        job.facts["revision"] = "abc"
+        if not job.scratch.exists():
+            job.scratch.mkdir()
+            raise TimeoutError
+
+    with pytest.raises(TimeoutError):
+        execute(node.order(), compute)
+    assert not node.path.exists()
+    killed = whole_folder(node.path)
+    killed.__enter__()  # and never left, as after a kill
+    execute(node.order(), compute)
+    assert list(node.path.parent.iterdir()) == [node.path]
+    record = read_provenance(node.path)
+    assert (record["settings"], record["revision"], record["code"]) == ({"seed": 3}, "abc", node.code)
+    assert record["format_version"] == 1 and "torch" in record["packages"]
+    assert not (tmp_path / node.order()["scratch"]).exists()
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    (tmp_path / "provenance.json").write_text(json.dumps({"format_version": FORMAT_VERSION + 1}))
+    with pytest.raises(LimError, match="newer lim"):
+        read_provenance(tmp_path)
+
+
+def test_a_gzip_that_unpacks_past_the_limit_is_refused(tmp_path):
+    (tmp_path / "big.gz").write_bytes(gzip.compress(b"a" * 3_000_000))
+    with pytest.raises(LimError, match="limit of 1 MB"):
+        read_text(tmp_path / "big.gz", limit_mb=1)
+
+
+def test_text_that_a_spreadsheet_would_evaluate_is_quoted(tmp_path):
+    write_csv(pd.DataFrame({"text": ["=1+1", "@a", "-x", "-1", "a=b"], "lag": -1}), tmp_path / "t.csv")
+    assert (tmp_path / "t.csv").read_text().split() == ["text,lag", "'=1+1,-1", "'@a,-1", "'-x,-1", "-1,-1", "a=b,-1"]
