@@ -10,8 +10,9 @@ include: "rules/attention.smk"
 include: "rules/profiles.smk"
 include: "rules/audit.smk"
 include: "rules/results.smk"
-include: "rules/scheduling.smk"
-include: "rules/safety.smk"
+
+
+BRIDGE.take_over()
 
 
 rule all:

@@ -5,17 +5,26 @@ imported on first use, so `import lim` costs nothing.
 """
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
 from lim.errors import LimError
 
-__all__ = ["LimError", "audit", "measure", "profile", "recall", "retrieve", "sinks"]
+__all__ = ["LimError", "audit", "instrument", "measure", "profile", "recall", "retrieve", "sinks"]
 
+if TYPE_CHECKING:
+    from lim.api.audit import audit
+    from lim.api.instrument import instrument
+    from lim.api.measure import measure
+    from lim.api.profile import profile
+    from lim.api.recall import recall
+    from lim.api.retrieve import retrieve
+    from lim.api.sinks import sinks
+else:
 
-def __getattr__(name: str) -> Any:
-    if name in __all__:
-        return getattr(import_module(f"lim.api.{name}"), name)
-    raise AttributeError(f"module 'lim' has no attribute {name!r}")
+    def __getattr__(name: str) -> object:
+        if name in __all__:
+            return getattr(import_module(f"lim.api.{name}"), name)
+        raise AttributeError(f"module 'lim' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

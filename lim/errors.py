@@ -2,6 +2,7 @@
 
 import difflib
 import sys
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -11,6 +12,10 @@ class LimError(ValueError):
 
     def __init__(self, message: str) -> None:
         super().__init__(" ".join(line.strip() for line in message.splitlines()))
+
+
+class UnsuitableError(LimError):
+    """An instrument cannot measure this model. Its command stops, and an audit goes on without it."""
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> LimError:
@@ -25,7 +30,9 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> LimError:
 def one_line_errors() -> Iterator[None]:
     """Turn bad input into one line on stderr and a non-zero exit. Bugs keep their traceback."""
     try:
-        yield
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: print(f"lim: {message}", file=sys.stderr)
+            yield
     except LimError as error:
         sys.exit(f"lim: {error}")
     except OSError as error:

@@ -4,55 +4,60 @@
 rule sinks:
     """The attention that each head gives the first token."""
     input:
-        inputs,
+        dataset=made_by("dataset"),
+        checkpoint=made_by("train"),
+        plugins=plugins,
     output:
-        directory("results/runs/sinks/{sinks}"),
+        alphas=directory("results/runs/sinks/{sinks}"),
     log:
         "results/logs/sinks/{sinks}.log",
     params:
-        **PARAMS,
+        **JOB,
     threads: threads
     resources:
         **RESOURCES,
     conda:
         ENVIRONMENT
     shell:
-        COMMAND
+        "{params.launch} sinks.py <<< {params.order:q} > {log:q} 2>&1"
 
 
 rule mask:
     """The heads that count as sinks at a threshold."""
     input:
-        inputs,
+        alphas=made_by("sinks"),
     output:
-        directory("results/runs/mask/{mask}"),
+        mask=directory("results/runs/mask/{mask}"),
     log:
         "results/logs/mask/{mask}.log",
     params:
-        **PARAMS,
+        **JOB,
     threads: threads
     resources:
         **RESOURCES,
     conda:
         ENVIRONMENT
     shell:
-        COMMAND
+        "{params.launch} mask.py <<< {params.order:q} > {log:q} 2>&1"
 
 
 rule ablate:
     """Recall of the same trials, intact and under each ablation."""
     input:
-        inputs,
+        dataset=made_by("dataset"),
+        checkpoint=made_by("train"),
+        mask=made_by("mask"),
+        plugins=plugins,
     output:
-        directory("results/runs/ablate/{ablate}"),
+        recalls=directory("results/runs/ablate/{ablate}"),
     log:
         "results/logs/ablate/{ablate}.log",
     params:
-        **PARAMS,
+        **JOB,
     threads: threads
     resources:
         **RESOURCES,
     conda:
         ENVIRONMENT
     shell:
-        COMMAND
+        "{params.launch} ablate.py <<< {params.order:q} > {log:q} 2>&1"

@@ -1,77 +1,109 @@
 """Audits of pretrained models. Their layer profiles come from the rule `conductance`."""
 
+FURTHER = [f"audit_{name}" for name in PLAN.config.audit.instruments]
+
 
 rule audit_sinks:
     """A pretrained model's attention sinks."""
     input:
-        inputs,
+        model=made_by("weights"),
+        texts=made_by("text"),
     output:
-        directory("results/runs/audit_sinks/{audit_sinks}"),
+        alphas=directory("results/runs/audit_sinks/{audit_sinks}"),
     log:
         "results/logs/audit_sinks/{audit_sinks}.log",
     params:
-        **PARAMS,
+        **JOB,
     threads: threads
     resources:
         **RESOURCES,
     conda:
         ENVIRONMENT
     shell:
-        COMMAND
+        "{params.launch} instrument.py <<< {params.order:q} > {log:q} 2>&1"
 
 
 rule audit_retrieval:
     """Answers by position, plainly and under each remedy."""
     input:
-        inputs,
+        model=made_by("weights"),
+        alphas=made_by("audit_sinks"),
     output:
-        directory("results/runs/audit_retrieval/{audit_retrieval}"),
+        answers=directory("results/runs/audit_retrieval/{audit_retrieval}"),
     log:
         "results/logs/audit_retrieval/{audit_retrieval}.log",
     params:
-        **PARAMS,
+        **JOB,
     threads: threads
     resources:
         **RESOURCES,
     conda:
         ENVIRONMENT
     shell:
-        COMMAND
+        "{params.launch} instrument.py <<< {params.order:q} > {log:q} 2>&1"
 
 
 rule audit_recall:
     """The memory tasks as prompts."""
     input:
-        inputs,
+        model=made_by("weights"),
     output:
-        directory("results/runs/audit_recall/{audit_recall}"),
+        replies=directory("results/runs/audit_recall/{audit_recall}"),
     log:
         "results/logs/audit_recall/{audit_recall}.log",
     params:
-        **PARAMS,
+        **JOB,
     threads: threads
     resources:
         **RESOURCES,
     conda:
         ENVIRONMENT
     shell:
-        COMMAND
+        "{params.launch} instrument.py <<< {params.order:q} > {log:q} 2>&1"
+
+
+for further in FURTHER:
+
+    rule:
+        """An instrument that `audit.instruments` names."""
+        name:
+            further
+        input:
+            model=made_by("weights"),
+            texts=made_by("text"),
+        output:
+            results=directory(f"results/runs/{further}/{{{further}}}"),
+        log:
+            f"results/logs/{further}/{{{further}}}.log",
+        params:
+            **JOB,
+        threads: threads
+        resources:
+            **RESOURCES,
+        conda:
+            ENVIRONMENT
+        shell:
+            "{params.launch} instrument.py <<< {params.order:q} > {log:q} 2>&1"
 
 
 rule audit:
     """The audited models side by side on one page."""
     input:
-        inputs,
+        alphas=made_by("audit_sinks"),
+        answers=made_by("audit_retrieval"),
+        replies=made_by("audit_recall"),
+        scores=made_by("conductance"),
+        further=made_by(*FURTHER),
     output:
-        f"{PRESET}/audit/{{audit,report}}.html",
+        page=f"{PRESET}/audit/{{audit,report}}.html",
     log:
         f"{PRESET}/logs/audit/{{audit}}.log",
     params:
-        **PARAMS,
+        **JOB,
     threads: threads
     resources:
         **RESOURCES,
     conda:
         ENVIRONMENT
     shell:
-        COMMAND
+        "{params.launch} audit.py <<< {params.order:q} > {log:q} 2>&1"

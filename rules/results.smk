@@ -4,76 +4,87 @@
 rule table:
     """Curves, statistics or verdicts, derived from stored runs."""
     input:
-        inputs,
+        checkpoints=made_by("train"),
+        recalls=made_by("evaluate", "ablate"),
+        alphas=made_by("sinks"),
+        masks=made_by("mask"),
+        snapshots=made_by("emergence"),
+        scores=made_by("conductance"),
+        effects=made_by("patching"),
+        tags=made_by("tags"),
+        tables=made_by("table"),
     output:
-        multiext(f"{PRESET}/tables/{{table}}", ".parquet", ".csv"),
+        parquet=f"{PRESET}/tables/{{table}}.parquet",
+        csv=f"{PRESET}/tables/{{table}}.csv",
     log:
         f"{PRESET}/logs/table/{{table}}.log",
     params:
-        **PARAMS,
+        **JOB,
     threads: threads
     resources:
         **RESOURCES,
     conda:
         ENVIRONMENT
     shell:
-        COMMAND
+        "{params.launch} table.py <<< {params.order:q} > {log:q} 2>&1"
 
 
 rule figure:
     """A figure, and the values that it plots."""
     localrule: True
     input:
-        inputs,
+        tables=made_by("table"),
+        plugins=plugins,
     output:
-        report(
+        png=report(
             f"{PRESET}/figures/{{figure}}.png",
             caption="../workflow/report/figure.rst",
             category="Figures",
             labels={"figure": "{figure}"},
         ),
-        multiext(f"{PRESET}/figures/{{figure}}", ".pdf", ".csv"),
+        pdf=f"{PRESET}/figures/{{figure}}.pdf",
+        csv=f"{PRESET}/figures/{{figure}}.csv",
     log:
         f"{PRESET}/logs/figure/{{figure}}.log",
     params:
-        **PARAMS,
-        caption=caption,
+        **JOB,
+        caption=JOBS.caption,
     threads: threads
     resources:
         **RESOURCES,
     conda:
         ENVIRONMENT
     shell:
-        COMMAND
+        "{params.launch} figure.py <<< {params.order:q} > {log:q} 2>&1"
 
 
 rule diagram:
     """The graph of the preset's rules."""
     localrule: True
-    input:
-        inputs,
     output:
-        f"{PRESET}/{{diagram,graph}}.svg",
+        graph=f"{PRESET}/{{diagram,graph}}.svg",
     log:
         f"{PRESET}/logs/diagram/{{diagram}}.log",
     params:
-        **PARAMS,
+        **JOB,
     threads: threads
     resources:
         **RESOURCES,
     conda:
         ENVIRONMENT
     shell:
-        COMMAND
+        "{params.launch} diagram.py <<< {params.order:q} > {log:q} 2>&1"
 
 
 rule page:
     """The preset's verdicts, figures and provenance on one page."""
     localrule: True
     input:
-        inputs,
+        figures=made_by("figure"),
+        claims=made_by("table"),
+        graph=made_by("diagram"),
     output:
-        report(
+        page=report(
             f"{PRESET}/{{page,report}}.html",
             caption="../workflow/report/claims.rst",
             category="Verdicts",
@@ -82,11 +93,11 @@ rule page:
     log:
         f"{PRESET}/logs/page/{{page}}.log",
     params:
-        **PARAMS,
+        **JOB,
     threads: threads
     resources:
         **RESOURCES,
     conda:
         ENVIRONMENT
     shell:
-        COMMAND
+        "{params.launch} page.py <<< {params.order:q} > {log:q} 2>&1"

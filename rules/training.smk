@@ -4,74 +4,80 @@
 rule dataset:
     """Training lists and unseen test lists for one task."""
     input:
-        inputs,
+        nouns=users_file("nouns"),
+        plugins=plugins,
     output:
-        directory("results/runs/dataset/{dataset}"),
+        dataset=directory("results/runs/dataset/{dataset}"),
     log:
         "results/logs/dataset/{dataset}.log",
     params:
-        **PARAMS,
+        **JOB,
     threads: threads
     resources:
         **RESOURCES,
     conda:
         ENVIRONMENT
     shell:
-        COMMAND
+        "{params.launch} dataset.py <<< {params.order:q} > {log:q} 2>&1"
 
 
 rule train:
     """A model trained from scratch, with its loss curve."""
     input:
-        inputs,
+        dataset=made_by("dataset"),
+        plugins=plugins,
     output:
-        directory("results/runs/train/{train}"),
+        checkpoint=directory("results/runs/train/{train}"),
     log:
         "results/logs/train/{train}.log",
     params:
-        **PARAMS,
+        **JOB,
     threads: threads
     resources:
         **RESOURCES,
     conda:
         ENVIRONMENT
     shell:
-        COMMAND
+        "{params.launch} train.py <<< {params.order:q} > {log:q} 2>&1"
 
 
 rule evaluate:
     """A model's recall of the test lists, as events."""
     input:
-        inputs,
+        dataset=made_by("dataset"),
+        checkpoint=made_by("train"),
+        plugins=plugins,
     output:
-        directory("results/runs/evaluate/{evaluate}"),
+        recalls=directory("results/runs/evaluate/{evaluate}"),
     log:
         "results/logs/evaluate/{evaluate}.log",
     params:
-        **PARAMS,
+        **JOB,
     threads: threads
     resources:
         **RESOURCES,
     conda:
         ENVIRONMENT
     shell:
-        COMMAND
+        "{params.launch} evaluate.py <<< {params.order:q} > {log:q} 2>&1"
 
 
 rule emergence:
     """Recall, sinks and layer profiles of each snapshot of a run."""
     input:
-        inputs,
+        dataset=made_by("dataset"),
+        checkpoint=made_by("train"),
+        plugins=plugins,
     output:
-        directory("results/runs/emergence/{emergence}"),
+        snapshots=directory("results/runs/emergence/{emergence}"),
     log:
         "results/logs/emergence/{emergence}.log",
     params:
-        **PARAMS,
+        **JOB,
     threads: threads
     resources:
         **RESOURCES,
     conda:
         ENVIRONMENT
     shell:
-        COMMAND
+        "{params.launch} emergence.py <<< {params.order:q} > {log:q} 2>&1"

@@ -1,11 +1,12 @@
 """`lim.measure`: recall curves from anyone's events."""
 
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
 
 import pandas as pd
 
+from lim.api.arguments import Place
+from lim.api.output import Output
 from lim.errors import LimError
 from lim.formats.sheets import read_sheet
 from lim.formats.tables import write_csv
@@ -14,8 +15,6 @@ from lim.instruments.recall.event_files import CONDITIONS, tidy_events
 from lim.instruments.recall.events import COLUMNS, score_events
 from lim.stats.intervals import interval_method
 from lim.store.paths import file_digest
-from lim.store.provenance import FILE_NAME, write_provenance
-from lim.store.whole import check_writable, whole_files
 from lim.tasks.trials import is_completion
 
 MAX_CONDITIONS = 100
@@ -33,7 +32,7 @@ class RecallCurves:
     counts: pd.DataFrame
 
 
-def measure(events: pd.DataFrame | str | PathLike[str], *, out: str | PathLike[str] | None = None) -> RecallCurves:
+def measure(events: pd.DataFrame | Place, *, out: Place | None = None) -> RecallCurves:
     """Measure recall, a model's or people's.
 
     Args:
@@ -43,8 +42,7 @@ def measure(events: pd.DataFrame | str | PathLike[str], *, out: str | PathLike[s
             keep that column.
         out: A folder for `spc.csv`, `pfr.csv`, `crp.csv`, `counts.csv` and the figure `recall_curves`.
     """
-    if out is not None:
-        check_writable(Path(out))
+    output = None if out is None else Output(out, "measure", [] if isinstance(events, pd.DataFrame) else [events])
     if isinstance(events, pd.DataFrame):
         name, contents, table = "events", None, events
     else:
@@ -54,8 +52,8 @@ def measure(events: pd.DataFrame | str | PathLike[str], *, out: str | PathLike[s
         curves = _measure(tidy_events(table))
     except LimError as error:
         raise LimError(f"{name}: {error}") from None
-    if out is not None:
-        _write(curves, Path(out), Path(name).name, contents)
+    if output:
+        _write(curves, output, Path(name).name, contents)
     return curves
 
 
@@ -86,12 +84,11 @@ def _measure(events: pd.DataFrame) -> RecallCurves:
     return RecallCurves(*(pd.concat(tables, ignore_index=True) for tables in zip(*parts, strict=True)))
 
 
-def _write(curves: RecallCurves, out: Path, name: str, contents: str | None) -> None:
+def _write(curves: RecallCurves, output: Output, name: str, contents: str | None) -> None:
     from lim.instruments.recall.figure import draw
     from lim.plots.style import house_style, save
 
-    with whole_files(out) as draft, house_style():
+    with output.writing({}, inputs={name: contents}) as draft, house_style():
         for table, values in vars(curves).items():
             write_csv(values, draft / f"{table}.csv")
         save(draw(**vars(curves), source=name), draft, "recall_curves")
-        write_provenance(draft / FILE_NAME, "measure", {}, inputs={name: contents})

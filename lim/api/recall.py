@@ -1,20 +1,15 @@
 """`lim.recall`: the memory tasks, put to a pretrained model as prompts."""
 
 from dataclasses import dataclass
-from os import PathLike
-from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import pandas as pd
 
-from lim.api.unfinished import unfinished
+from lim.api.arguments import Model, Place, RecallKeys, Tokenizer
+from lim.api.measuring import Loading, Part, measured
+from lim.api.output import Output
 from lim.config.audit import RecallSettings
-from lim.formats.tables import write_csv
-from lim.instruments.prompted_recall.report import prompted_curves
-from lim.instruments.prompted_recall.trials import check_memory_trials
-from lim.plan.pretrained import model_label
-from lim.store.provenance import FILE_NAME, write_provenance
-from lim.store.whole import check_writable, whole_files
+from lim.instruments.findings import Findings
 
 
 @dataclass(frozen=True)
@@ -33,15 +28,15 @@ class PromptedRecall:
 
 
 def recall(
-    model: Any,
+    model: Model,
     *,
-    tokenizer: Any = None,
-    out: str | PathLike[str] | None = None,
+    tokenizer: Tokenizer | None = None,
+    out: Place | None = None,
     dtype: str = "auto",
     device: str = "auto",
     revision: str | None = None,
     trust_remote_code: bool = False,
-    **settings: Any,
+    **settings: Unpack[RecallKeys],
 ) -> PromptedRecall:
     """Put free recall, running span and completion to a model as few-shot prompts.
 
@@ -56,28 +51,11 @@ def recall(
         The DataFrames `events`, `replies`, `spc`, `pfr`, `crp` and `counts`.
     """
     chosen = RecallSettings.parse(settings)
-    if out is not None:
-        check_writable(Path(out))
-
-    from lim.backends.local import borrowed, inspect_pretrained, load_pretrained
-    from lim.instruments.prompted_recall.run import prompted_recall
-
-    source: dict[str, Any] = {"revision": revision, "trust_remote_code": trust_remote_code}
-    outline = inspect_pretrained(model, tokenizer, **source)
-    check_memory_trials(chosen, outline)
-    loaded = load_pretrained(model, outline.tokenizer, dtype=dtype, device=device, **source)
-    with unfinished(out) as work, borrowed(loaded.model):
-        events, replies = prompted_recall(loaded, chosen, work.folder(loaded, chosen.resolved()))
-        curves = prompted_curves(events, replies)
-        if out is not None:
-            from lim.instruments.prompted_recall.figure import draw
-            from lim.plots.style import house_style, save
-
-            with whole_files(Path(out)) as folder, house_style():
-                labelled = {name: table.assign(model=model_label(loaded.name)) for name, table in curves.items()}
-                save(draw(**labelled), folder, "recall")
-                for name, table in {**curves, "replies": replies}.items():
-                    write_csv(table, folder / f"{name}.csv")
-                events.to_parquet(folder / "events.parquet", index=False)
-                write_provenance(folder / FILE_NAME, "recall", chosen.resolved(), **loaded.facts())
-    return PromptedRecall(events, replies, **curves)
+    output = None if out is None else Output(out, "recall")
+    loading = Loading(dtype, device, revision, trust_remote_code)
+    with measured([(model, tokenizer)], {"recall": Part(chosen)}, loading, output) as runs:
+        findings, (run,) = Findings("recall", runs["recall"]), runs["recall"]
+        if output:
+            with output.writing(chosen.resolved(), **run.facts) as folder:
+                findings.save(folder)
+    return PromptedRecall(**findings.own[run.model])

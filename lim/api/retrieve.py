@@ -1,22 +1,20 @@
 """`lim.retrieve`: accuracy by the position of the answer."""
 
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import pandas as pd
 
-from lim.api.unfinished import unfinished
-from lim.config.attention import TextSinkSettings
-from lim.config.audit import RetrievalSettings
-from lim.instruments.retrieval.grid import retrieval_grid
-from lim.instruments.retrieval.tasks import file_digests, retrieval_tasks
-from lim.instruments.sinks.chunks import token_chunks
-from lim.plan.pretrained import model_label
-from lim.store.provenance import FILE_NAME, write_provenance
-from lim.store.whole import check_writable, whole_files
-from lim.texts.words import DEFAULT_TEXTS, read_words
+from lim.api.arguments import Model, Place, RetrievalKeys, Tokenizer
+from lim.api.measuring import Loading, Part, measured, read_texts
+from lim.api.output import Output
+from lim.config.audit import AuditSinks, RetrievalSettings
+from lim.errors import LimError
+from lim.instruments.base import Given
+from lim.instruments.findings import Findings
+from lim.store.paths import file_digest
+from lim.texts.words import DEFAULT_TEXTS
 
 
 @dataclass(frozen=True)
@@ -34,17 +32,17 @@ class Retrieval:
 
 
 def retrieve(
-    model: Any,
+    model: Model,
     *,
-    tokenizer: Any = None,
-    data: str | PathLike[str] | None = None,
-    distractors: str | PathLike[str] | None = None,
-    out: str | PathLike[str] | None = None,
+    tokenizer: Tokenizer | None = None,
+    data: Place | None = None,
+    distractors: Place | None = None,
+    out: Place | None = None,
     dtype: str = "auto",
     device: str = "auto",
     revision: str | None = None,
     trust_remote_code: bool = False,
-    **settings: Any,
+    **settings: Unpack[RetrievalKeys],
 ) -> Retrieval:
     """Measure how well a model finds an answer at each position of its prompt.
 
@@ -63,46 +61,24 @@ def retrieve(
         The DataFrames `retrieval`, `shapes`, `remedies` and `answers`, and the sentences `summary`.
     """
     chosen = RetrievalSettings.parse(settings)
-    tasks, files = retrieval_tasks(chosen, data, distractors), file_digests(data, distractors)
-    if out is not None:
-        check_writable(Path(out))
-
-    from lim.backends.local import borrowed, inspect_pretrained, load_pretrained
-    from lim.instruments.retrieval.measures import remedy_table, retrieval_table, shape_table
-    from lim.instruments.retrieval.run import choose_remedies, retrieval_answers
-    from lim.instruments.retrieval.summary import describe_retrieval, describe_untried
-    from lim.instruments.sinks.run import measure_sinks
-
-    source: dict[str, Any] = {"revision": revision, "trust_remote_code": trust_remote_code}
-    outline = inspect_pretrained(model, tokenizer, **source)
-    remedies, untried = choose_remedies(chosen, outline)
-    cells = retrieval_grid(tasks, chosen, outline)
-    loaded = load_pretrained(model, outline.tokenizer, dtype=dtype, device=device, **source)
-    name, mask = model_label(loaded.name), None
-    with unfinished(out) as work, borrowed(loaded.model):
-        if "sink_ablation" in remedies:
-            usual, text = TextSinkSettings(), " ".join(word for path in DEFAULT_TEXTS for word in read_words(path))
-            chunks = token_chunks(text, "the built-in text", outline, usual.length, samples=20)
-            mask = measure_sinks(loaded.model, chunks).mask(usual.threshold)
-        answers = retrieval_answers(loaded, cells, chosen, mask, work.folder(loaded, chosen.resolved(), files))
-        shapes, changes = shape_table(answers), remedy_table(answers)
-        summary = describe_retrieval(name, shapes, changes) + describe_untried(untried)
-        result = Retrieval(retrieval_table(answers), shapes, changes, answers, summary)
-        if out is not None:
-            facts = {"files": files, "ablated_heads": mask and mask.heads, **loaded.facts()}
-            with whole_files(Path(out)) as folder:
-                _write(result, name, folder)
-                write_provenance(folder / FILE_NAME, "retrieve", chosen.resolved(), **facts)
-    return result
+    given = question_files(data, distractors)
+    files = {role: file_digest(file) for role, file in given.files.items()}
+    output = None if out is None else Output(out, "retrieve", given.files.values())
+    parts = {"retrieval": Part(chosen, given)}
+    if chosen.may_ablate:  # the sinks that an audit would find
+        parts = {"sinks": Part(AuditSinks(), Given(read_texts(DEFAULT_TEXTS)[0]), optional=True), **parts}
+    loading = Loading(dtype, device, revision, trust_remote_code)
+    with measured([(model, tokenizer)], parts, loading, output) as runs:
+        findings, (run,) = Findings("retrieval", runs["retrieval"]), runs["retrieval"]
+        if output:
+            with output.writing(chosen.resolved(), files=files, **run.facts) as folder:
+                findings.save(folder)
+    return Retrieval(**findings.own[run.model], summary=findings.summary[run.model])
 
 
-def _write(result: Retrieval, model: str, folder: Path) -> None:
-    from lim.formats.tables import write_csv
-    from lim.instruments.retrieval.figure import draw
-    from lim.plots.style import house_style, save
-
-    with house_style():
-        save(draw(result.retrieval.assign(model=model), result.remedies.assign(model=model)), folder, "retrieval")
-    for name in ("retrieval", "shapes", "remedies"):
-        write_csv(getattr(result, name), folder / f"{name}.csv")
-    result.answers.to_parquet(folder / "answers.parquet", index=False)
+def question_files(data: Place | None, distractors: Place | None) -> Given:
+    files = {role: Path(file) for role, file in (("data", data), ("distractors", distractors)) if file is not None}
+    for file in files.values():
+        if not file.is_file():
+            raise LimError(f"{file}: {'Is a directory' if file.is_dir() else 'No such file or directory'}")
+    return Given(files=files)

@@ -1,29 +1,32 @@
 """`lim.sinks`: a model's attention sinks."""
 
-from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from lim.api.arguments import Model, Place, Tokenizer
+from lim.api.measuring import Loading, Part, measured
+from lim.api.output import Output
 from lim.config.attention import TextSinkSettings
 from lim.formats.text import read_text
-from lim.store.provenance import FILE_NAME, write_provenance
-from lim.store.whole import check_writable, whole_files
+from lim.instruments.base import Given
+from lim.instruments.sinks import report
+from lim.store.paths import digest
 
 if TYPE_CHECKING:
-    from lim.instruments.sinks.run import Sinks
+    from lim.instruments.sinks.alpha import Sinks
 
 TEXT_LIMIT_MB = 100
 
 
 def sinks(
-    model: Any,
-    text: str | PathLike[str],
+    model: Model,
+    text: Place,
     *,
-    tokenizer: Any = None,
+    tokenizer: Tokenizer | None = None,
     length: int = 64,
     samples: int = 100,
     threshold: float = 0.8,
-    out: str | PathLike[str] | None = None,
+    out: Place | None = None,
     dtype: str = "auto",
     device: str = "auto",
     revision: str | None = None,
@@ -46,29 +49,20 @@ def sinks(
     """
     settings = TextSinkSettings.parse({"length": length, "samples": samples, "threshold": threshold})
     contents = read_text(Path(text), TEXT_LIMIT_MB)
-    if out is not None:
-        check_writable(Path(out))
+    output = None if out is None else Output(out, "sinks", [text])
+    loading = Loading(dtype, device, revision, trust_remote_code)
+    with measured(
+        [(model, tokenizer)], {"sinks": Part(settings, Given({str(text): contents}))}, loading, output
+    ) as runs:
+        from lim.instruments.sinks.alpha import Sinks
 
-    from lim.backends.local import borrowed, inspect_pretrained, load_pretrained
-    from lim.instruments.sinks.chunks import token_chunks
-    from lim.instruments.sinks.run import measure_sinks
-    from lim.store.paths import digest
+        (run,) = runs["sinks"]
+        result = Sinks.read(run.folder)
+        if output:
+            from lim.plots.style import house_style, save
 
-    source: dict[str, Any] = {"revision": revision, "trust_remote_code": trust_remote_code}
-    outline = inspect_pretrained(model, tokenizer, **source)
-    chunks = token_chunks(contents, str(text), outline, settings.length, settings.samples)
-    loaded = load_pretrained(model, outline.tokenizer, dtype=dtype, device=device, **source)
-    with borrowed(loaded.model):
-        result = measure_sinks(loaded.model, chunks)
-    if out is not None:
-        from lim.instruments.sinks.figure import draw
-        from lim.plan.pretrained import model_label
-        from lim.plots.style import house_style, save
-
-        with whole_files(Path(out)) as folder, house_style():
-            drawing = draw(result.sinks, result.attention, model_label(loaded.name), threshold, len(chunks))
-            save(drawing, folder, "sinks", f"Samples of {length} tokens from {Path(text).name}.")
-            result.write(folder)
-            facts = {"text": str(text), "text_digest": digest(contents), "samples": len(chunks), **loaded.facts()}
-            write_provenance(folder / FILE_NAME, "sinks", settings.resolved(), **facts)
+            facts = {"text": str(text), "text_digest": digest(contents), **run.facts}
+            with output.writing(settings.resolved(), **facts) as folder, house_style():
+                save(report.figure(run), folder, "sinks", f"Samples of {length} tokens from {Path(text).name}.")
+                result.write(folder)
     return result

@@ -1,57 +1,40 @@
 """Loading a pretrained causal language model, or borrowing one that the caller has loaded."""
 
 import copy
+import hashlib
 import json
-import math
 import os
-import warnings
+import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 from transformers.models.auto import modeling_auto
 from transformers.utils import logging
 
+from lim.backends.base import Answer, Outline, Prompt
 from lim.backends.device import choose_device
+from lim.backends.generation import greedy_replies
 from lim.backends.hub import has_tokenizer, hub_revision, model_folder
+from lim.backends.reader import end_tokens, read_answers
 from lim.errors import LimError, unknown
+from lim.store.paths import digest
+from lim.store.provenance import checksums
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
 
 @dataclass(frozen=True)
-class Outline:
-    """A model without its weights: enough to check input before any long work."""
-
-    config: Any
-    tokenizer: Any
-    name: str
-    #: The hub's commit; None for a folder or a model that came loaded.
-    revision: str | None
-
-    @property
-    def context(self) -> int | None:
-        """The most tokens that the model takes, where its config says."""
-        return getattr(self.config.get_text_config(), "max_position_embeddings", None)
-
-    def check_tokens(self, ids: Sequence[int], source: str) -> None:
-        """Refuse tokens that the model has no embedding for, and warn of a text that it cannot read."""
-        if max(ids) >= getattr(self.config.get_text_config(), "vocab_size", math.inf):
-            raise LimError(f"{self.name}: its tokenizer gives token {max(ids)}, which is beyond the model's vocabulary")
-        # GPT-2 calls its end token unknown too, but that is never half of a text.
-        if (share := ids.count(self.tokenizer.unk_token_id) / len(ids)) > 0.5:
-            cause = f"{share:.0%} of its tokens are unknown to {self.name}, so the results say nothing about it"
-            warnings.warn(f"{source}: {cause}", stacklevel=2)
-
-
-@dataclass(frozen=True)
 class Pretrained:
-    model: Any
-    tokenizer: Any
+    """The back end for a Hugging Face model in this process."""
+
+    model: PreTrainedModel
+    tokenizer: PreTrainedTokenizerBase
     name: str
     revision: str | None
     #: The precision of the computation, whatever that of the stored weights.
@@ -61,8 +44,28 @@ class Pretrained:
     def outline(self) -> Outline:
         return Outline(self.model.config, self.tokenizer, self.name, self.revision)
 
+    def replies_to(self, prompts: Sequence[Prompt]) -> list[str]:
+        return greedy_replies(self.model, self.tokenizer, prompts)
+
+    def answers_to(self, prompts: Sequence[Prompt], expected: Sequence[str], **reading: Any) -> list[Answer]:
+        return read_answers(self.model, self.outline, prompts, expected, **reading)
+
+    def in_use(self) -> AbstractContextManager[Any]:
+        return borrowed(self.model)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """From the weights and the tokenizer themselves: a folder or a loaded model can change and keep its name."""
+        weights = hashlib.sha256()
+        for tensor in (*self.model.parameters(), *self.model.buffers()):
+            weights.update(tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy())
+        with tempfile.TemporaryDirectory() as folder:
+            self.tokenizer.save_pretrained(folder)
+            tokenizer = checksums(Path(folder))
+        settings = [self.model.config.to_json_string(), end_tokens(self.model, self.tokenizer), self.facts()]
+        return digest([weights.hexdigest(), tokenizer, settings])
+
     def facts(self) -> dict[str, Any]:
-        """What a provenance record says about the model."""
         return {
             "model": self.name,
             "family": self.model.config.model_type,

@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--texts", metavar="FILE", nargs="+", type=Path, help="for sinks, and the first for layer profiles")
     add("--samples", metavar="N", type=int, help="the most samples of 64 tokens for sinks (default: 20)")
     add("--max-windows", metavar="N", type=int, help="windows for the layer profiles (default: 20)")
+    add("--instruments", metavar="NAME", nargs="+", default=[], help="further instruments, for the same page")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -28,11 +29,13 @@ def run(arguments: argparse.Namespace) -> None:
         recall=_given(trials=arguments.recall_trials, seed=arguments.seed),
         sinks=_given(samples=arguments.samples),
         profile=_given(max_windows=arguments.max_windows),
-        **{name: getattr(arguments, name) for name in ("out", "texts", "data", "distractors")},
+        **{name: getattr(arguments, name) for name in ("out", "texts", "data", "distractors", "instruments")},
         **model_options(arguments),
     )
     for sentences in result.summary.values():
         print(*sentences, sep="\n", end="\n\n")
+    for why in result.left_out:
+        print(f"Left out. {why}.")
     print(f"Wrote {arguments.out / 'report.html'}")
 
 

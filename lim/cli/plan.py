@@ -47,7 +47,7 @@ def run(arguments: argparse.Namespace) -> None:
     print(f"Preset {plan.config.name}: {len(plan.nodes()):,} jobs, {len(pending):,} to run.")
     if pending:
         print("", *_table(plan, pending, reasons), "", *_totals(pending, arguments.cores or _cores()), sep="\n")
-    if notice := staleness.notice():
+    for notice in staleness.notices():
         print(f"\nNote: {notice}.")
     if arguments.jobs and pending:
         print("", *(f"{node.path}: {reasons[key(node)]}" for node in pending), sep="\n")
@@ -60,7 +60,7 @@ def _table(plan: "Plan", pending: Sequence["Node"], reasons: Mapping["Key", str]
     rows = [("rule", "jobs", "to run", "one core", "or GPU", "memory", "disk", "why")]
     for stage, jobs in Counter(node.stage for node in plan.nodes()).items():
         work = needs([node for node in pending if node.stage == stage])
-        why = Counter(reason for (its_stage, _), reason in reasons.items() if its_stage == stage)
+        why = Counter(reason.partition(":")[0] for (its_stage, _), reason in reasons.items() if its_stage == stage)
         gpu = duration(work.gpu_seconds) if work.gpu_seconds else ""
         amounts = (duration(work.core_seconds), gpu, _size(work.memory_mb), _size(work.disk_mb))
         told = ", ".join(f"{reason} ({count:,})" if len(why) > 1 else reason for reason, count in why.most_common())

@@ -7,6 +7,8 @@ from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_
 from lim.config.attention import TextSinkSettings
 from lim.config.base import Settings
 from lim.config.profiles import Precision, ProfileSettings, WindowSize, require_windows
+from lim.errors import LimError, unknown
+from lim.registry import added_instruments, load_instrument
 
 BuiltInTask = Literal["key_value", "needle"]
 Remedy = Literal["reorder", "rotary", "sink_ablation", "all"]
@@ -55,6 +57,10 @@ class RetrievalSettings(Settings):
         if self.rotary_ratios[0] > self.rotary_ratios[1]:
             raise ValueError("rotary_ratios runs from the smaller ratio to the larger")
         return self
+
+    @property
+    def may_ablate(self) -> bool:
+        return bool({"sink_ablation", "all"} & set(self.remedies))
 
 
 class RecallSettings(Settings):
@@ -108,5 +114,33 @@ class AuditSettings(Settings):
     recall: AuditRecall = AuditRecall()
     sinks: AuditSinks = AuditSinks()
     profile: AuditProfile = AuditProfile()
+    #: Instruments besides those four, each with its settings.
+    instruments: dict[str, dict[str, Any] | None] = Field(default_factory=dict)
 
     _lists = field_validator("models", mode="before")(_distinct_list)
+
+    @field_validator("instruments", mode="before")
+    @classmethod
+    def _names_alone(cls, value: Any) -> Any:
+        value = _distinct_list(value or ())
+        return dict.fromkeys(map(str, value)) if isinstance(value, list | tuple) else value
+
+    def added(self) -> dict[str, Settings]:
+        """The settings of each of `instruments`."""
+        for name in self.instruments:
+            if name not in added_instruments():
+                raise LimError(f"instruments: {unknown('further instrument', name, added_instruments())}")
+        return {
+            name: load_instrument(name).Settings.parse(keys or {}, f"instruments.{name}")
+            for name, keys in self.instruments.items()
+        }
+
+    def parts(self) -> dict[str, Settings]:
+        """The settings of every instrument. Those that depend most on the architecture run first, to fail early."""
+        profile = self.profile.full(self.dtype).conductance()
+        return {
+            "sinks": self.sinks,
+            "profile": profile,
+            "recall": self.recall,
+            "retrieval": self.retrieval,
+        } | self.added()

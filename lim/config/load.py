@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from lim.config.schema import Config
-from lim.errors import unknown
+from lim.errors import LimError, unknown
 from lim.formats.yaml import read_yaml, refuse_huge
+from lim.registry import use_plugins
 from lim.store.paths import WORKFLOW
 
 _FOLDER = WORKFLOW / "config"
@@ -24,10 +25,14 @@ def load_config(changes: Mapping[str, Any] | None = None) -> Config:
     if preset not in presets():
         raise unknown("preset", preset, presets())
     whole = merge(base, _read_preset(preset))
+    # The families that plugins add must be known before the rest is validated.
+    use_plugins(Config.parse({"plugins": merge(whole, changes).get("plugins")}).plugins)
     config = Config.parse(merge(whole, changes))
     if config.part is not None:
         if config.part not in config.parts:
             raise unknown("part", config.part, config.parts)
+        if "plugins" in config.parts[config.part]:
+            raise LimError(f"parts.{config.part}: plugins belong at the top of the config")
         config = Config.parse(merge(merge(whole, config.parts[config.part]), changes))
     return config.model_copy(update={"profiles": config.profiles.after(Config.parse(whole).profiles)})
 

@@ -51,6 +51,15 @@ class RuleSettings(Settings):
         return self.steps or _DEFAULT_STEPS[self.rule]
 
 
+class ConductanceSettings(Settings):
+    """One run of a model over some texts."""
+
+    windows: WindowSettings
+    rule: RuleSettings = RuleSettings()
+    #: Whether the integral takes twice the nodes, as a check.
+    doubled: bool = False
+
+
 class TextSource(Settings):
     """A text that the project may not ship. The file `texts/<name>.txt` is used if it exists, and else `url`."""
 
@@ -150,6 +159,9 @@ class ProfileSettings(WindowSettings, RuleSettings):
 
     def windows(self) -> WindowSettings:
         return WindowSettings(**self.model_dump(include=set(WindowSettings.model_fields)))
+
+    def conductance(self) -> ConductanceSettings:
+        return ConductanceSettings(windows=self.windows(), rule=self.quadrature())
 
     def quadrature(self) -> RuleSettings:
         return RuleSettings(**self.model_dump(include=set(RuleSettings.model_fields)))

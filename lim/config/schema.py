@@ -18,6 +18,10 @@ class Config(Settings):
     parts: dict[str, dict[str, Any]] = Field(default_factory=dict)
     part: str | None = Field(default=None, pattern=r"^\w+$")
     stale_checkpoints: Literal["ask", "keep", "retrain"] = "ask"
+    #: The rules whose stored runs stay in use after a change of code, or "all".
+    keep_stale: tuple[str, ...] = ()
+    #: Python files, each with a task, a family or a figure.
+    plugins: tuple[str, ...] = ()
 
     seeds: Seeds = (1,)
     data: DataSettings = DataSettings()
@@ -45,3 +49,8 @@ class Config(Settings):
     @classmethod
     def _one_is_a_list(cls, value: Any) -> Any:
         return (value,) if isinstance(value, str | int) else value
+
+    @field_validator("keep_stale", "plugins", mode="before")
+    @classmethod
+    def _none_or_one_is_a_list(cls, value: Any) -> Any:
+        return (value,) if isinstance(value, str) else () if value is None else value

@@ -1,4 +1,7 @@
-"""What the one-pass engine must know about an architecture. Any other goes through Captum."""
+"""What lim knows about pretrained architectures, by transformers' `model_type`.
+
+An entry here is part of the code of that family's runs alone, so a new one makes no other run stale.
+"""
 
 from dataclasses import dataclass
 
@@ -12,8 +15,8 @@ class Family:
     position_wise: tuple[str, ...]
 
 
-#: By transformers' `model_type`.
-FAMILIES = {
+#: For conductance in one pass. Any other family goes through Captum.
+ADAPTERS = {
     "gpt2": Family(("attn.c_proj", "mlp")),
     "gpt_neo": Family(("attn.attention.q_proj", "attn.attention.out_proj", "mlp")),
     "gpt_neox": Family(("attention.dense", "mlp")),
@@ -21,3 +24,6 @@ FAMILIES = {
     "llama": Family(("self_attn.q_proj", "self_attn.o_proj", "mlp")),
     "qwen2": Family(("self_attn.q_proj", "self_attn.o_proj", "mlp")),
 }
+
+#: For the rotary remedy: those that pair feature i with feature i + half, in every layer, and have been tested.
+ROTARY = ("gemma", "gpt_neox", "granite", "llama", "mistral", "mixtral", "olmo2", "phi", "phi3", "qwen2", "qwen3")

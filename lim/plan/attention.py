@@ -7,7 +7,7 @@ from lim.plan.node import Cost, Node, run_node
 def sinks_node(title: str, dataset: Node, checkpoint: Node, settings: SinkSettings, cost: Cost) -> Node:
     """`sinks.csv`, `samples.parquet` and `attention.parquet`, which no threshold enters."""
     inputs = {"dataset": dataset, "checkpoint": checkpoint}
-    return run_node("sinks", title, {"trials": settings.trials}, inputs, modules=checkpoint.modules, cost=cost)
+    return run_node("sinks", title, {"trials": settings.trials}, inputs, modules=checkpoint.modules[:1], cost=cost)
 
 
 def mask_node(title: str, sinks: Node, settings: SinkSettings) -> Node:
@@ -30,5 +30,5 @@ def ablate_node(
     ablation = settings.changed({"positions": sorted(set(positions))})
     inputs = {"dataset": dataset, "checkpoint": checkpoint, "mask": mask}
     return run_node(
-        "ablate", title, {"ablation": ablation, "seed": seed}, inputs, modules=checkpoint.modules, cost=cost
+        "ablate", title, {"ablation": ablation, "seed": seed}, inputs, modules=checkpoint.modules[:1], cost=cost
     )

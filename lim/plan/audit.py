@@ -1,19 +1,22 @@
 """The nodes that audit the models of `audit.models`."""
 
-from collections import Counter
-from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 from lim.config.audit import AuditSettings
 from lim.config.schema import Config
 from lim.plan.node import Cost, Node, run_node
 from lim.plan.outputs import Study
-from lim.plan.pretrained import model_label, model_node, parameters
+from lim.plan.pretrained import distinct_labels, model_node, parameters
 from lim.plan.profiles import conductance_node
 from lim.plan.texts import Text, planned_texts
+from lim.registry import INSTRUMENTS
 from lim.store.paths import PACKAGE, RESULTS, digest, file_digest
 
 #: What a trial costs under each remedy, against a plain one.
 _REMEDY_COSTS = {"reorder": 0.6, "rotary": 1.3, "sink_ablation": 1.4, "all": 3.3}
+#: What a further instrument is taken to read.
+_UNKNOWN_TOKENS = 50_000
 
 
 def audit_study(config: Config) -> Study:
@@ -29,53 +32,43 @@ def audit_study(config: Config) -> Study:
     keys = {"audit": settings.resolved(), "templates": digest(templates)}
     cost = Cost(cpu_seconds=8 + 3 * len(settings.models))
     folder = RESULTS / config.name / "audit"
-    return Study(others=[Node("audit", "report", folder, keys, inputs, cost=cost, suffixes=(".html",))])
-
-
-def distinct_labels(names: Sequence[str]) -> list[str]:
-    """What to call each model: the last part of its name, or more where that would not tell two apart."""
-    short = [model_label(name) for name in names]
-    labels = [label if short.count(label) == 1 else name for name, label in zip(names, short, strict=True)]
-    seen: Counter[str] = Counter()
-    for index, label in enumerate(labels):
-        seen[label] += 1
-        labels[index] = label if seen[label] == 1 else f"{label} ({seen[label]})"
-    return labels
+    reports = tuple(f"{INSTRUMENTS[name]}.report" for name in inputs)
+    return Study(
+        others=[Node("audit", "report", folder, keys, inputs, modules=reports, cost=cost, suffixes=(".html",))]
+    )
 
 
 def _parts(model: str, settings: AuditSettings, texts: list[Text]) -> dict[str, Node]:
     weights, asked, recall = model_node(model), settings.retrieval, settings.recall
-    title, common = weights.name.rpartition("-")[0], {"dtype": settings.dtype}
+    read = {f"text_{number}": text.node for number, text in enumerate(texts, 1)}
 
-    read = {"model": weights, **{f"text_{number}": text.node for number, text in enumerate(texts, 1)}}
-    keys = {**common, "length": settings.sinks.length, "samples": settings.sinks.samples}
-    sinks = run_node(
-        "audit_sinks", title, keys, read, cost=_cost(model, settings.sinks.length * settings.sinks.samples)
-    )
+    def part(name: str, keys: dict[str, Any], inputs: dict[str, Node], tokens: float) -> Node:
+        return run_node(
+            f"audit_{name}",
+            weights.name.rpartition("-")[0],
+            {"dtype": settings.dtype, **keys},
+            {"model": weights, **inputs},
+            modules=(f"{INSTRUMENTS[name]}.run", f"{INSTRUMENTS[name]}.Settings"),
+            cost=_cost(model, tokens),
+        )
+
+    size = {"length": settings.sinks.length, "samples": settings.sinks.samples}
+    sinks = part("sinks", size, read, settings.sinks.length * settings.sinks.samples)
+    sinks = replace(sinks, settings={"dtype": settings.dtype, "sinks": size})  # its path has these keys one level up
 
     lengths = (
         asked.lengths or [10 * items for items in asked.items or ()] or [1024 >> n for n in range(asked.halvings + 1)]
     )
     remedied = min(asked.remedy_trials or asked.trials, asked.trials) * sum(_REMEDY_COSTS[r] for r in asked.remedies)
     tokens = len(asked.tasks) * (asked.trials + remedied) * sum(length + 50 * asked.positions for length in lengths)
-    ablates = bool({"sink_ablation", "all"} & set(asked.remedies))
-    retrieval = run_node(
-        "audit_retrieval",
-        title,
-        {**common, "retrieval": asked, **({"threshold": settings.sinks.threshold} if ablates else {})},
-        {"model": weights, **({"sinks": sinks} if ablates else {})},
-        cost=_cost(model, tokens),
-    )
-
-    tokens = len(recall.tasks) * recall.trials * (recall.shots + 2) * 4 * recall.list_length
-    profile = settings.profile.full(settings.dtype)
+    keys, inputs = ({"threshold": settings.sinks.threshold}, {"sinks": sinks}) if asked.may_ablate else ({}, {})
+    recalled = len(recall.tasks) * recall.trials * (recall.shots + 2) * 4 * recall.list_length
     return {
         "sinks": sinks,
-        "retrieval": retrieval,
-        "recall": run_node(
-            "audit_recall", title, {**common, "recall": recall}, {"model": weights}, cost=_cost(model, tokens)
-        ),
-        "conductance": conductance_node(profile, model, texts[0]),
+        "retrieval": part("retrieval", {"retrieval": asked, **keys}, inputs, tokens),
+        "recall": part("recall", {"recall": recall}, {}, recalled),
+        "profile": conductance_node(settings.profile.full(settings.dtype), model, texts[0]),
+        **{name: part(name, {name: own}, read, _UNKNOWN_TOKENS) for name, own in settings.added().items()},
     }
 
 

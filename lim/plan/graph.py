@@ -9,6 +9,7 @@ from lim.plan.memory import memory_study
 from lim.plan.node import Node
 from lim.plan.outputs import table
 from lim.plan.overview import diagram_node, report_node
+from lim.plan.plugins import plugin_figures
 from lim.plan.profiles import profile_study
 
 STUDIES = (memory_study, dial_study, profile_study, audit_study)
@@ -44,6 +45,8 @@ class Plan:
         verdicts = [node for study in studies for node in study.claims]
         self.claims = table(config.name, "claims", "lim.stats.verdicts:all_claims", {"claims": verdicts})
         results = [*self.figures, self.claims, *(node for study in studies for node in study.others)]
+        own = plugin_figures(config, ancestors(results))
+        self.figures, results = [*self.figures, *own], [*results, *own]
         self.diagram = diagram_node(config.name, ancestors(results))
         #: What `snakemake all` builds.
         self.targets = [*results, self.diagram, report_node(config.name, self.figures, self.claims, self.diagram)]

@@ -11,7 +11,7 @@ from lim.config.experiments import Experiment
 from lim.config.schema import Config
 from lim.config.training import DataSettings, ShapeSettings, TrainingSettings
 from lim.errors import LimError, unknown
-from lim.registry import DECODER_ONLY, TASKS
+from lim.registry import TASKS, is_decoder_only
 from lim.tasks.trials import is_completion
 
 MAX_RUNS = 10_000
@@ -41,7 +41,7 @@ class Cell:
 
     @property
     def decoder_only(self) -> bool:
-        return self.shape.family in DECODER_ONLY
+        return is_decoder_only(self.shape.family)
 
     @property
     def apart(self) -> bool:
@@ -107,7 +107,7 @@ def _expand(name: str, config: Config) -> Iterator[Cell]:
         if data.ordered_share and not is_completion(task):  # always named, since it puts primacy into the data
             named["ordered_share"] = _shown(data.ordered_share)
         if experiment.only_with_sinks:
-            if not (sweeps and experiment.ablate and shape.family in DECODER_ONLY) or training.snapshots:
+            if not (sweeps and experiment.ablate and is_decoder_only(shape.family)) or training.snapshots:
                 raise LimError("only_with_sinks needs a sweep of decoder-only models, with ablate and no snapshots")
             named["seeds"] = "those with a sink"
         yield Cell(

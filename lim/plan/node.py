@@ -5,8 +5,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from lim.store.code import code_digest
-from lim.store.paths import RUNS, digest, slug
+from lim.registry import PLUGINS
+from lim.store.code import SCRIPTS, Code, code
+from lim.store.paths import PARTIAL, RUNS, digest, slug
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Cost:
 
 @dataclass(frozen=True, eq=False)
 class Node:
-    #: The name of the rule and of its script.
+    #: The name of the rule.
     stage: str
     name: str
     #: The artefact's own folder, or the shared folder that `suffixes` lie in.
@@ -36,7 +37,7 @@ class Node:
     inputs: Mapping[str, Sequence["Node"]] = field(default_factory=dict)
     #: Users' files, by role. `settings` holds digests of their contents.
     files: Mapping[str, str] = field(default_factory=dict)
-    #: Modules that the script loads by name, which its imports do not reveal.
+    #: Modules and definitions that the script loads by name, which its imports do not reveal.
     modules: tuple[str, ...] = ()
     cost: Cost = Cost()
     #: What the preset calls this artefact. Tables and figures depend on labels; runs do not.
@@ -59,8 +60,12 @@ class Node:
         return [node for nodes in self.inputs.values() for node in nodes]
 
     @property
-    def code(self) -> str:
-        return code_digest(self.stage, self.modules)
+    def script(self) -> str:
+        return "instrument" if self.stage.startswith("audit_") else self.stage
+
+    @property
+    def code(self) -> Code:
+        return code(f"{SCRIPTS}.{self.script}", *self.modules)
 
     @property
     def contents(self) -> str:
@@ -70,16 +75,21 @@ class Node:
     def labelled(self, **labels: Any) -> "Node":
         return replace(self, labels={**self.labels, **labels})
 
+    def scratch(self, codes: Sequence[str] = ()) -> Path:
+        """Where its unfinished work lies. That of other `codes`, its own and its parents', lies elsewhere."""
+        codes = codes or [node.code.of() for node in (self, *self.parents)]
+        return PARTIAL / f"{self.stage}-{self.name}-{digest([str(self.folder), *codes])}"
+
     def order(self) -> dict[str, Any]:
         """What the node's script is told (see `lim.store.job`)."""
-        codes = [self.code, *(parent.code for parent in self.parents)]  # work begun by other code is not resumed
         return {
             "stage": self.stage,
             "name": self.name,
             "folder": str(self.folder),
             "shared_folder": bool(self.suffixes),
-            "scratch": str(RUNS / "partial" / f"{self.stage}-{self.name}-{digest([str(self.folder), *codes])}"),
-            "code": self.code,
+            "scratch": str(self.scratch()),
+            "codes": self.code.digests,
+            "plugins": list(map(str, PLUGINS.values())),
             "contents": self.contents,
             "settings": self.settings,
             "files": self.files,

@@ -29,7 +29,7 @@ def table(preset: str, name: str, function: str, inputs: Mapping[str, Sequence[N
         RESULTS / preset / "tables",
         {"function": function, "arguments": arguments},
         inputs,
-        modules=(function.partition(":")[0],),
+        modules=(function.replace(":", "."),),
         cost=Cost(cpu_seconds=3 + stored / 4, memory_mb=1000 + 10 * stored),
         suffixes=(".parquet", ".csv"),
     )
@@ -48,7 +48,7 @@ def figure(preset: str, name: str, caption: str, tables: Mapping[str, Node], mod
         RESULTS / preset / "figures",
         {"preset": preset, "plot": module, "arguments": arguments},
         {role: [node] for role, node in tables.items()},
-        modules=(module,),
+        modules=(f"{module}.draw",),
         cost=Cost(cpu_seconds=5),
         suffixes=(".png", ".pdf", ".csv"),
         caption=caption,

@@ -4,7 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from lim.plan.node import Cost, Node
-from lim.store.code import stage_summary
+from lim.registry import INSTRUMENTS
+from lim.store.code import SCRIPTS, summary
 from lim.store.paths import PACKAGE, RESULTS, digest, file_digest
 
 
@@ -15,7 +16,7 @@ def diagram_node(preset: str, nodes: Sequence[Node]) -> Node:
         feeders[node.stage].update(parent.stage for parent in node.parents if parent.stage != node.stage)
     jobs = Counter(node.stage for node in nodes)
     rules = {
-        stage: {"jobs": jobs[stage], "after": sorted(feeders[stage]), "summary": stage_summary(stage)}
+        stage: {"jobs": jobs[stage], "after": sorted(feeders[stage]), "summary": _summary(stage)}
         for stage in sorted(jobs)
     }
     settings = {"rules": rules, "templates": _templates("graph.svg")}
@@ -28,6 +29,10 @@ def report_node(preset: str, figures: Sequence[Node], claims: Node, diagram: Nod
     settings["templates"] = _templates("base.html", "parts.html", "preset.html")
     inputs = {"figures": figures, "claims": [claims], "diagram": [diagram]}
     return Node("page", "report", RESULTS / preset, settings, inputs, suffixes=(".html",))
+
+
+def _summary(stage: str) -> str:
+    return summary(INSTRUMENTS[stage.removeprefix("audit_")] if stage.startswith("audit_") else f"{SCRIPTS}.{stage}")
 
 
 def _templates(*names: str) -> str:

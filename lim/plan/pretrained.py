@@ -1,14 +1,14 @@
 """The node that makes a pretrained model available to jobs without a network."""
 
+import json
 import re
-from contextlib import suppress
-from functools import cache
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 from lim.errors import LimError
 from lim.plan.node import Cost, Node, run_node
-from lim.store.paths import cache_folder, digest, file_digest
-from lim.store.whole import whole_file
+from lim.store.paths import remembered_digest
 
 #: The name of the tiny random model that the workflow makes itself.
 TOY = "toy"
@@ -27,7 +27,7 @@ def model_node(name: str) -> Node:
         return run_node("weights", TOY, {"toy": True}, cost=Cost(cpu_seconds=8))
     folder = Path(name).expanduser()
     if folder.is_dir():
-        contents = {file.name: _remembered_digest(file) for file in _model_files(folder)}
+        contents = {file.name: remembered_digest(file) for file in _model_files(folder)}
         cost = Cost(cpu_seconds=2 + size / 5e7, disk_mb=4e-6 * size)
         return run_node("weights", "folder", {"contents": contents}, files={"folder": str(folder)}, cost=cost)
     if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?(@[\w./-]+)?", name):
@@ -48,7 +48,20 @@ def random_twin_node(name: str, seed: int) -> Node:
 def model_label(name: str) -> str:
     """What figures and tables call a model: the last part of its name."""
     folder = Path(name).expanduser()
+    if folder.parent.as_posix().endswith("runs/weights") and (folder / "model.json").is_file():  # a stored copy
+        return json.loads((folder / "model.json").read_text(encoding="utf-8"))["name"]
     return folder.resolve().name if folder.is_dir() else name.partition("@")[0].rpartition("/")[2]
+
+
+def distinct_labels(names: Sequence[str]) -> list[str]:
+    """What to call each model: the last part of its name, or more where that would not tell two apart."""
+    short = [model_label(name) for name in names]
+    labels = [label if short.count(label) == 1 else name for name, label in zip(names, short, strict=True)]
+    seen: Counter[str] = Counter()
+    for index, label in enumerate(labels):
+        seen[label] += 1
+        labels[index] = label if seen[label] == 1 else f"{label} ({seen[label]})"
+    return labels
 
 
 def parameters(name: str) -> float:
@@ -67,22 +80,3 @@ def _model_files(folder: Path) -> list[Path]:
         raise LimError(f"{folder}: has no config.json, so it is not a Hugging Face model")
     files = {file for pattern in _MODEL_FILES for file in folder.glob(pattern) if file.is_file()}
     return sorted(files - {folder / "provenance.json", folder / "model.json"})
-
-
-def _remembered_digest(file: Path) -> str:
-    """Every job of a cluster run plans anew, so gigabytes of weights are read only when they have changed."""
-    status = file.stat()
-    return _digest_of(file.resolve(), (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
-
-
-@cache
-def _digest_of(file: Path, state: tuple[int, ...]) -> str:
-    if state[0] < 50e6:
-        return file_digest(file)
-    note = cache_folder() / "digests" / digest([str(file), state])
-    if note.is_file():
-        return note.read_text(encoding="ascii")
-    found = file_digest(file)
-    with suppress(OSError), whole_file(note) as draft:  # a read-only cache only costs time
-        draft.write_text(found, encoding="ascii")
-    return found

@@ -1,165 +1,160 @@
-"""Which artefacts are out of date, and what becomes of stale checkpoints.
+"""Which artefacts of a plan are out of date, and what becomes of those that were dear to make."""
 
-The evidence is each artefact's own provenance, so it survives a move, a reinstall and the loss of
-the workflow engine's records.
-"""
-
-import os
-import re
-import shutil
-from collections import defaultdict
-from collections.abc import Iterable
-from datetime import UTC, datetime
-from functools import cached_property
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from functools import cache, cached_property
+from itertools import product
 from pathlib import Path
 from typing import Any
 
-from lim.errors import LimError
+from lim.errors import LimError, unknown
 from lim.plan.graph import Key, Plan, ancestors, key
 from lim.plan.node import Node
-from lim.store.paths import RUNS
-from lim.store.provenance import FILE_NAME, read_provenance
-from lim.store.whole import whole_folder
+from lim.registry import INSTRUMENTS
+from lim.store.freshness import DAMAGED, accepted, objections
+from lim.store.paths import PARTIAL, SET_ASIDE
+from lim.store.provenance import find_provenance
 
-SET_ASIDE = RUNS / "stale"
-_PARTIAL = RUNS / "partial"
 #: Under `stale_checkpoints: ask`, a run that would discard this much training stops first.
 ASK_ABOVE_SECONDS = 3600
-
 MISSING = "not built"
-CODE_CHANGED = "code changed"
+_RUNS = ("dataset", "train", "evaluate", "emergence", "sinks", "mask", "ablate")
+_RUNS += ("weights", "text", "tagger", "tags", "conductance", "patching")
 _CHOICES = "add `--config stale_checkpoints=keep` to go on using them, or `=retrain` to set them aside and train again"
+_MOST_NAMED = 10
 
 
 class Staleness:
     def __init__(self, plan: Plan) -> None:
-        self._plan = plan
-        self._policy = plan.config.stale_checkpoints
-        self._records: dict[Key, dict[str, Any] | None] = {}
-
-    def record(self, node: Node) -> dict[str, Any] | None:
-        """The provenance of a stored artefact; None when there is no such artefact, or no readable record."""
-        if key(node) not in self._records:
-            try:
-                self._records[key(node)] = read_provenance(_record_file(node)) if node.path.exists() else None
-            except LimError:
-                raise
-            except (OSError, ValueError, KeyError):
-                self._records[key(node)] = None
-        return self._records[key(node)]
+        self._plan, config = plan, plan.config
+        #: Objections that do not count. Set them before the first question.
+        self.overlooked: Collection[str] = ()
+        self._find, self._objections = cache(find_provenance), dict[Key, list[str]]()
+        rules = [*_RUNS, *(f"audit_{name}" for name in INSTRUMENTS if name != "profile")]
+        if mistaken := sorted({*config.keep_stale} - {"all", *rules}):
+            raise LimError(f"keep_stale: {unknown('rule', mistaken[0], ['all', *rules])}")
+        self._keeps = {*(rules if "all" in config.keep_stale else config.keep_stale)}
+        self._keeps |= {"train"} if config.stale_checkpoints == "keep" else set()
 
     def outdated(self, node: Node) -> str:
-        """Why a stored artefact must be made again whatever its inputs do; empty when it need not."""
-        return "" if self.is_kept(node) else self._change(node)
-
-    def is_kept(self, node: Node) -> bool:
-        return key(node) in self._kept
+        """Why a stored artefact must be made again whatever its inputs will do; empty when it need not."""
+        return "" if key(node) in self._kept else self._objection(node)
 
     def order(self, node: Node) -> dict[str, Any]:
-        """What a node's script is told. Under `keep`, training goes on from what older code saved."""
-        saved = self._orphans.get(key(node)) if self._policy == "keep" else None
+        """What a node's script is told. Training goes on from what equivalent code saved; if kept, from any save."""
+        saved = self._own_save(node) or (self._orphans.get(key(node)) if "train" in self._keeps else None)
         return node.order() | ({"scratch": str(saved)} if saved else {})
 
     def pending(self) -> dict[Key, str]:
         """The jobs that a run of the whole preset would start, each with its reason."""
-        nodes = self._plan.nodes()
-        children = defaultdict(list)
+        nodes, children = self._plan.nodes(), defaultdict(list)
         for node in nodes:
             for parent in node.parents:
                 children[key(parent)].append(node)
-        waiting = [(node, MISSING) for node in self._plan.targets if not _is_stored(node)]
-        waiting += [(node, why) for node in nodes if (why := self.outdated(node) or self._overtaken(node))]
+        waiting = [(node, why) for node in nodes if (why := self.outdated(node))]
+        waiting += [(node, MISSING) for node in self._plan.targets if not all(map(Path.exists, node.outputs))]
         reasons: dict[Key, str] = {}
         for node, why in waiting:  # grows as it is read
             if key(node) not in reasons:
-                reasons[key(node)] = why if _is_stored(node) else MISSING
+                reasons[key(node)] = why if node.path.exists() else MISSING
                 waiting += [(parent, MISSING) for parent in node.parents if not parent.path.exists()]
-                waiting += [(child, "an input will change") for child in children[key(node)] if not self.is_kept(child)]
+                waiting += [(child, "an input will be made again") for child in children[key(node)]]
         return reasons
 
-    def notice(self) -> str:
-        """One line on the stale checkpoints; empty when there are none."""
-        stale = [
-            node
-            for node in self._checkpoints
-            if self._is_older_than_inputs(node) or any(self._change(part) for part in ancestors([node]))
-        ]
-        stale += [node for node in self._plan.nodes() if key(node) in self._orphans]
-        if not stale:
-            return ""
-        found = f"a change of code or data has made {self._describe(stale)} stale"
-        if self._policy == "keep":
-            return f"{found}; they and their datasets are kept, as stale_checkpoints=keep asks"
-        if self._must_ask(stale):
-            return f"{found}; a run that needs them will stop: {_CHOICES}"
-        return f"{found}; a run sets them aside in {SET_ASIDE} and trains again, unless stale_checkpoints=keep"
+    def notices(self) -> Iterator[str]:
+        """A line for each damaged run, one on the stale checkpoints, and one on other stale runs."""
+        runs = [node for node in self._plan.nodes() if not node.suffixes]
+        damaged = [node for node in runs if self._is_damaged(node)]
+        for node in damaged[:_MOST_NAMED]:
+            yield f"{node.path} is {self._objection(node)}; a run sets it aside in {SET_ASIDE} and makes it again"
+        if more := len(damaged[_MOST_NAMED:]):
+            yield f"{more} more runs are damaged; `lim plan --jobs` names them"
+
+        changed = [node for node in runs if self._objection(node) and not self._is_damaged(node)]
+        trained = [node for node in self._plan.nodes("train") if node.path.exists() or key(node) in self._orphans]
+        keys = {*map(key, changed), *self._orphans}
+        if stale := [node for node in trained if keys & set(map(key, ancestors([node])))]:
+            found = f"a change of code or data has made {self._describe(stale)} stale"
+            if all(
+                key(node) in self._kept or (key(node) in self._orphans and "train" in self._keeps) for node in stale
+            ):
+                yield f"{found}; they and their datasets are kept, as the config asks"
+            elif self._must_ask(stale):
+                yield f"{found}; a run that needs them will stop: {_CHOICES}"
+            else:
+                yield f"{found}; a run sets them aside in {SET_ASIDE} and trains again, unless stale_checkpoints=keep"
+        for kept in (False, True):
+            others = [n for n in changed if n.stage not in ("dataset", "train") and (key(n) in self._kept) == kept]
+            if stages := Counter(node.stage for node in others):
+                listed = ", ".join(f"{count} of {stage}" for stage, count in stages.items())
+                work = duration(self._seconds(others))
+                found = f"a change of code or data has made runs stale ({listed}; {work} of work)"
+                way = f"`--config 'keep_stale=[{', '.join(stages)}]'`"
+                yield f"{found}; they are kept, as the config asks" if kept else f"{found}; {way} keeps them in use"
 
     def protect(self, about_to_run: Iterable[Node]) -> None:
-        """Set aside the checkpoints that these jobs will overwrite, or refuse to lose them."""
-        training = [node for node in about_to_run if _trains(node)]
-        doomed = [node for node in training if node.path.exists()]
-        if doomed and self._policy == "keep":
+        """Refuse jobs that would replace what the config keeps, or hours of training unasked."""
+        nodes = [node for node in about_to_run if not self._is_damaged(node)]
+        if doomed := [node for node in nodes if node.stage in self._keeps and key(node) in self._kept]:
             raise LimError(
-                f"this run would train {self._describe(doomed)} again, because it is forced, a dataset is missing or "
-                "the software environment changed; undo that, or allow it with `--config stale_checkpoints=retrain`"
+                f"this run would replace {len(doomed)} of the runs that the config keeps, such as {doomed[0].path}, "
+                "because it is forced, an input is missing or damaged, or the software environment changed; "
+                "undo that, build that input by its path first, or run without stale_checkpoints=keep and keep_stale"
             )
-        at_stake = [node for node in training if node.path.exists() or key(node) in self._orphans]
+        at_stake = [
+            node for node in nodes if node.stage == "train" and (node.path.exists() or key(node) in self._orphans)
+        ]
         if self._must_ask(at_stake):
             raise LimError(f"stopped before discarding {self._describe(at_stake)}; {_CHOICES}")
-        for node in doomed:
-            created = re.sub(r"\D", "", (self.record(node) or {}).get("created", str(datetime.now(UTC))))[:14]
-            # Links cost no space, and the checkpoint stays usable until its own job really starts.
-            with whole_folder(SET_ASIDE / f"{node.name}-{created}") as folder:
-                shutil.copytree(node.folder, folder, copy_function=_link, dirs_exist_ok=True)
 
-    @cached_property
-    def _checkpoints(self) -> list[Node]:
-        return [node for node in self._plan.nodes() if _trains(node) and node.path.exists()]
+    def _objection(self, node: Node) -> str:
+        if key(node) not in self._objections:
+            inputs = [parent.path for parent in node.parents]
+            found = (
+                objections(node.path, node.code.digests, node.contents, inputs, self._find)
+                if node.path.exists()
+                else ()
+            )
+            self._objections[key(node)] = [why for why in found if why not in self.overlooked]
+        return next(iter(self._objections[key(node)]), "")
+
+    def _is_damaged(self, node: Node) -> bool:
+        return self._objection(node).startswith(DAMAGED)
+
+    def _own_save(self, node: Node) -> Path | None:
+        """The unfinished work of a training run, if this code or its equivalent began it."""
+        if node.stage != "train":
+            return None
+        makers = product(*(accepted(one.code.of()) for one in (node, *node.parents)))
+        return next(filter(_holds_work, map(node.scratch, makers)), None)
 
     @cached_property
     def _orphans(self) -> dict[Key, Path]:
-        """The last save of each unfinished training run that only older code has worked on."""
+        """The last save of each unfinished training run that only other code has worked on."""
         found = {}
-        for node in self._plan.nodes():
-            if _trains(node) and not node.path.exists():
-                saves = [path for path in _PARTIAL.glob(f"{node.stage}-{node.name}-*") if any(path.glob("[!.]*"))]
-                if saves and Path(node.order()["scratch"]) not in saves:
-                    found[key(node)] = max(saves, key=lambda path: path.stat().st_mtime)
+        for node in self._plan.nodes("train"):
+            saves = list(filter(_holds_work, PARTIAL.glob(f"{node.stage}-{node.name}-*")))
+            if saves and not node.path.exists() and not self._own_save(node):
+                found[key(node)] = max(saves, key=lambda path: path.stat().st_mtime)
         return found
 
     @cached_property
     def _kept(self) -> set[Key]:
-        if self._policy != "keep":
-            return set()
-        unfinished = [node for node in self._plan.nodes() if key(node) in self._orphans]
-        # The dataset stays too: new lists could put a kept model's training lists among its test lists.
-        return {key(node) for node in ancestors([*self._checkpoints, *unfinished]) if node.path.exists()}
+        nodes = (node for node in self._plan.nodes() if node.stage in self._keeps)
+        asked = [node for node in nodes if node.path.exists() or key(node) in self._orphans]
+        # What they were made from stays too: new lists could put a kept model's training lists among its test lists.
+        return {key(node) for node in ancestors(asked) if node.path.exists() and not self._is_damaged(node)}
 
-    def _change(self, node: Node) -> str:
-        record = self.record(node)
-        if record is None:
-            return "no provenance" if node.path.exists() else ""
-        if record.get("code") != node.code:
-            return CODE_CHANGED
-        return "settings changed" if record.get("contents", node.contents) != node.contents else ""
-
-    def _overtaken(self, node: Node) -> str:
-        return "an input is newer" if not self.is_kept(node) and self._is_older_than_inputs(node) else ""
-
-    def _is_older_than_inputs(self, node: Node) -> bool:
-        if not (record := self.record(node)):
-            return False
-        return any((self.record(parent) or {}).get("created", "") > record["created"] for parent in node.parents)
-
-    def _seconds(self, checkpoints: list[Node]) -> float:
+    def _seconds(self, runs: list[Node]) -> float:
         """Of the finished ones. Where the record is lost, the expected time stands in."""
-        finished = (node for node in checkpoints if node.path.exists())
-        return sum((self.record(node) or {}).get("seconds", node.cost.cpu_seconds) for node in finished)
+        finished = (node for node in runs if node.path.exists())
+        return sum((self._find(node.path) or {}).get("seconds", node.cost.cpu_seconds) for node in finished)
 
     def _must_ask(self, checkpoints: list[Node]) -> bool:
         # An unfinished run has no record of its time, so it counts as much as it may have taken.
         at_most = sum(node.cost.cpu_seconds for node in checkpoints if key(node) in self._orphans)
-        return self._policy == "ask" and self._seconds(checkpoints) + at_most >= ASK_ABOVE_SECONDS
+        asks = self._plan.config.stale_checkpoints == "ask" and "train" not in self._keeps
+        return asks and self._seconds(checkpoints) + at_most >= ASK_ABOVE_SECONDS
 
     def _describe(self, checkpoints: list[Node]) -> str:
         unfinished = sum(key(node) in self._orphans for node in checkpoints)
@@ -176,20 +171,5 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 3600 else f"{seconds / 3600:,.1f} h"
 
 
-def _trains(node: Node) -> bool:
-    return "train" in node.stage.split("_")
-
-
-def _is_stored(node: Node) -> bool:
-    return all(path.exists() for path in node.outputs)
-
-
-def _record_file(node: Node) -> Path:
-    return node.folder / (f"provenance/{node.name}.json" if node.suffixes else FILE_NAME)
-
-
-def _link(source: str, target: str) -> None:
-    try:
-        os.link(source, target)
-    except OSError:  # some shared file systems have no hard links
-        shutil.copy2(source, target)
+def _holds_work(folder: Path) -> bool:
+    return any(folder.glob("[!.]*"))

@@ -32,15 +32,18 @@ def trained_nodes(cell: Cell, seed: int, config: Config) -> dict[str, Node]:
     title = f"{shape.family}-{shape.layers}x{shape.width}-{task}-seed{seed}"
 
     lists = {"task": task, "data": data, "seed": seed}
+    its_task = tuple(f"{TASKS[task]}.{name}" for name in ("ITEMS", "examples", "probes"))
+    # A stored model is loaded by its class alone; only training builds one.
+    its_class, its_builder = (f"{FAMILIES[shape.family]}.{name}" for name in ("MODEL", "build"))
     dataset = run_node(
-        "dataset", f"{task}-seed{seed}", lists, files=files, modules=(TASKS[task],), cost=dataset_cost(task, data)
+        "dataset", f"{task}-seed{seed}", lists, files=files, modules=its_task, cost=dataset_cost(task, data)
     )
     checkpoint = run_node(
         "train",
         title,
         {**lists, "shape": shape, "training": training},
         {"dataset": dataset},
-        modules=(TASKS[task], FAMILIES[shape.family]),
+        modules=(its_class, its_builder),
         cost=training_cost(task, data, shape, training),
     )
     evaluation = run_node(
@@ -48,7 +51,7 @@ def trained_nodes(cell: Cell, seed: int, config: Config) -> dict[str, Node]:
         title,
         {"evaluation": config.evaluation, "seed": seed},
         {"dataset": dataset, "checkpoint": checkpoint},
-        modules=(FAMILIES[shape.family],),
+        modules=(its_class,),
         cost=decoding_cost(task, data, shape, len(config.evaluation.decodings)),
     )
     nodes = [checkpoint, evaluation]
@@ -59,7 +62,7 @@ def trained_nodes(cell: Cell, seed: int, config: Config) -> dict[str, Node]:
         inputs = {"dataset": dataset, "checkpoint": checkpoint}
         cost = decoding_cost(task, data, shape, tested / data.test_lists)
         nodes.append(
-            run_node("emergence", title, {"emergence": config.emergence}, inputs, modules=checkpoint.modules, cost=cost)
+            run_node("emergence", title, {"emergence": config.emergence}, inputs, modules=(its_class,), cost=cost)
         )
     labels = {
         "model": cell.model,

@@ -1,59 +1,32 @@
 """An audit's folder: the page, and the tables and figures behind it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
-
-import pandas as pd
 
 from lim.config.audit import AuditSettings
-from lim.formats.tables import write_csv
-from lim.instruments.conductance.figures import layer_profiles
-from lim.instruments.prompted_recall import figure as prompted_recall
-from lim.instruments.retrieval import figure as retrieval
-from lim.instruments.sinks import figure as sinks
-from lim.plots.style import house_style, save
-from lim.report.page import render
-from lim.studies.audit.tables import Audit, Audited, describe_inside
-
-_RAW = ("answers", "events")
+from lim.instruments.base import model_facts
+from lim.instruments.findings import Findings
+from lim.registry import ALWAYS_AUDITED, load_instrument
+from lim.report.page import flat, render
 
 
-def write_audit(audit: Audit, models: Sequence[Audited], settings: AuditSettings, folder: Path) -> None:
-    """Write `report.html`, `tables/` and `figures/`."""
-    tables, figures = folder / "tables", folder / "figures"
-    tables.mkdir()
-    figures.mkdir()
-    for name, table in vars(audit).items():
-        if name in _RAW:
-            table.to_parquet(tables / f"{name}.parquet", index=False)
-        elif isinstance(table, pd.DataFrame):
-            write_csv(table, tables / f"{name}.csv")
-    threshold = settings.sinks.threshold
-    with house_style():
-        save(retrieval.draw(audit.retrieval, audit.remedies), figures, "retrieval")
-        save(prompted_recall.draw(audit.spc, audit.pfr, audit.crp, audit.counts), figures, "recall")
-        save(layer_profiles.draw(audit.profile), figures, "layer_profiles")
-        for number, model in enumerate(models, 1):
-            drawing = sinks.draw(model.sinks, model.attention, model.name, threshold, model.sink_samples)
-            save(drawing, figures, f"sinks_{number}")
+def write_audit(findings: Mapping[str, Findings], settings: AuditSettings, folder: Path) -> None:
+    """Write `report.html`, `tables/` and `figures/`. A further instrument has a folder in each of those."""
+    figures = {}
+    for name, part in findings.items():
+        tables, drawn = (folder / kind / ("" if name in ALWAYS_AUDITED else name) for kind in ("tables", "figures"))
+        for made in (tables, drawn):
+            made.mkdir(parents=True, exist_ok=True)
+        part.write(part.tables, tables)
+        figures[name] = part.draw(drawn)
+    models = {run.model: model_facts(run) for run in findings["retrieval"].runs}
     page = render(
         "audit.html",
-        title=f"Positional bias in {models[0].name if len(models) == 1 else f'{len(models)} models'}",
-        audit=audit,
-        models=models,
-        inside={model.name: describe_inside(model, threshold) for model in models},
+        title=f"Positional bias in {next(iter(models)) if len(models) == 1 else f'{len(models)} models'}",
+        findings=findings,
         figures=figures,
-        settings=_flat(settings.resolved()),
+        models=models,
+        further={name: (load_instrument(name).__doc__ or "").strip() for name in settings.instruments},
+        settings=flat(settings.resolved() | {"instruments": {n: s.resolved() for n, s in settings.added().items()}}),
     )
     (folder / "report.html").write_text(page, encoding="utf-8")
-
-
-def _flat(settings: dict[str, Any], prefix: str = "") -> dict[str, str]:
-    flat: dict[str, str] = {}
-    for key, value in settings.items():
-        if isinstance(value, dict):
-            flat |= _flat(value, f"{key}.")
-        elif value not in (None, []):
-            flat[prefix + key] = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
-    return flat

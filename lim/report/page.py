@@ -3,6 +3,7 @@
 import base64
 import math
 import numbers
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -41,3 +42,14 @@ def cell(value: Any) -> str:
             return ""
         return f"{number:,.0f}" if abs(number) >= 999.5 else f"{number:.3g}"
     return "" if value is None else str(value)
+
+
+def flat(settings: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
+    """The keys that are set, by dotted name."""
+    found: dict[str, str] = {}
+    for key, value in settings.items():
+        if isinstance(value, dict):
+            found |= flat(value, f"{prefix}{key}.")
+        elif value not in (None, []):
+            found[f"{prefix}{key}"] = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+    return found

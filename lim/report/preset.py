@@ -9,9 +9,9 @@ from typing import Any
 
 import pandas as pd
 
+from lim.report.lineage import lineage
 from lim.report.page import cell, render
 from lim.stats.verdicts import overall, subject
-from lim.store.provenance import FILE_NAME, read_provenance
 
 _COLUMNS = ["part", "model", "task", "condition", "estimate", "95% interval", "bar", "verdict", "reason"]
 _STUDIES = {"M": "Memory demands", "P": "Layer profiles"}
@@ -29,7 +29,7 @@ class _Claim:
 
 def preset_report(preset: str, figures: Mapping[Path, str], claims: Path, diagram: Path) -> str:
     """The page, as HTML. `figures` maps each PNG file to its caption."""
-    records = _lineage([*figures, claims])
+    records = lineage([*figures, claims])
     runs: dict[str, dict[str, Any]] = defaultdict(dict)
     for path, record in sorted(records.items()):
         if path.is_dir():
@@ -74,23 +74,11 @@ def _claim(name: str, rows: pd.DataFrame) -> _Claim:
     return _Claim(name, rows["statement"].iloc[0], dict(verdicts), scales, shown[used])
 
 
-def _lineage(results: Iterable[Path]) -> dict[Path, dict[str, Any]]:
-    """The provenance of these artefacts and of all that they were made from, as far as it is still stored."""
-    records, waiting = {}, list(results)
-    while waiting:
-        path = waiting.pop()
-        file = path / FILE_NAME if path.is_dir() else path.parent / "provenance" / f"{path.stem}.json"
-        if path not in records and file.exists():
-            records[path] = read_provenance(file)
-            waiting.extend(Path(source) for sources in records[path]["inputs"].values() for source in sources)
-    return records
-
-
 def _facts(record: Mapping[str, Any]) -> dict[str, Any]:
     return {
         name: json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list) else value
         for name, value in record.items()
-        if name not in ("stage", "packages") and value not in (None, "", {})
+        if name not in ("stage", "packages", "read") and value not in (None, "", {})
     }
 
 

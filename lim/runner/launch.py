@@ -1,4 +1,4 @@
-"""`python -m lim.runner.launch SCRIPT` runs a job's script with less of the interpreter's own overhead."""
+"""`python -m lim.runner.launch SCRIPT` runs a script of `workflow/scripts/` with less of Python's own overhead."""
 
 import gc
 import runpy
@@ -23,9 +23,10 @@ def sparing_collections() -> Iterator[None]:
 
 if __name__ == "__main__":
     from lim.runner.warm import hand_over
+    from lim.store.paths import WORKFLOW
 
-    if (status := hand_over(sys.argv[1])) is not None:
+    sys.argv = [str(WORKFLOW / "workflow" / "scripts" / sys.argv[1])]
+    if (status := hand_over(sys.argv[0])) is not None:
         sys.exit(status)
     with sparing_collections():
-        sys.argv = sys.argv[1:]
         runpy.run_path(sys.argv[0], run_name="__main__")

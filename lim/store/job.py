@@ -6,6 +6,7 @@ provenance and moves the result into place, so that no script can leave half an 
 
 import json
 import os
+import re
 import shutil
 import sys
 import time
@@ -17,8 +18,12 @@ from typing import Any
 from filelock import FileLock
 
 from lim.errors import one_line_errors
-from lim.store.provenance import FILE_NAME, write_provenance
-from lim.store.whole import remove_drafts, whole_files, whole_folder
+from lim.registry import use_plugins
+from lim.store.freshness import objections
+from lim.store.paths import PARTIAL, SET_ASIDE
+from lim.store.pieces import Pieces
+from lim.store.provenance import FILE_NAME, find_provenance, fingerprint, write_provenance
+from lim.store.whole import remove_drafts, set_aside, whole_files, whole_folder
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,7 @@ Inputs = Mapping[str, Sequence[Source]]
 
 @dataclass
 class Job:
+    stage: str
     name: str
     settings: dict[str, Any]
     inputs: Inputs
@@ -44,6 +50,8 @@ class Job:
     out: Path
     #: For work that a retry resumes. It outlives a failure, is locked against a second writer, and may not exist yet.
     scratch: Path
+    #: Finished pieces in `scratch`, which only a job with the same inputs finds.
+    pieces: Pieces
     #: Further facts for the provenance, such as a model's revision.
     facts: dict[str, Any] = field(default_factory=dict)
 
@@ -59,29 +67,52 @@ def run(compute: Callable[[Job], None]) -> None:
         execute(json.load(sys.stdin), compute)
 
 
+def forced_mark(stage: str, name: str) -> Path:
+    """A file that tells a job to run although its result may be fresh. On a cluster nothing else can tell it."""
+    return PARTIAL / f"{stage}-{name}.forced"
+
+
 def execute(order: dict[str, Any], compute: Callable[[Job], None]) -> None:
     """Compute the job that `order` describes (see `Node.order`)."""
+    use_plugins(order["plugins"])
     inputs = {
         role: [Source(Path(source["path"]), source["labels"]) for source in sources]
         for role, sources in order["inputs"].items()
     }
+    paths = [source.path for sources in inputs.values() for source in sources]
     scratch, folder = Path(order["scratch"]), Path(order["folder"])
+    stage, name, shared, codes = order["stage"], order["name"], order["shared_folder"], order["codes"]
     scratch.parent.mkdir(parents=True, exist_ok=True)
-    shared, name = order["shared_folder"], order["name"]
     with FileLock(f"{scratch}.lock"):
+        # Another job may have finished it meanwhile, or its inputs may have come out as they were.
+        may_stand = not shared and folder.exists() and not forced_mark(stage, name).exists()
+        if may_stand and not any(objections(folder, codes, "", paths)):
+            print(f"{folder} is up to date")
+            return
         remove_drafts(folder / name if shared else folder)
         started = time.monotonic()
+        read = {str(path): fingerprint(record) for path in paths if (record := find_provenance(path))}
         with whole_files(folder, name) if shared else whole_folder(folder) as out:
-            job = Job(name, order["settings"], inputs, order["files"], out, scratch)
+            job = Job(
+                stage, name, order["settings"], inputs, order["files"], out, scratch, Pieces(scratch, key=read.copy)
+            )
             compute(job)
             write_provenance(
-                out / (f"provenance/{name}.json" if shared else FILE_NAME),
-                order["stage"],
+                out,
+                stage,
                 order["settings"],
+                f"provenance/{name}.json" if shared else FILE_NAME,
                 inputs={role: [str(source.path) for source in sources] for role, sources in inputs.items()},
-                code=order["code"],
+                read=read,
+                files=order["files"],
+                config=order.get("config"),
+                code=codes.get(job.facts.get("family", ""), codes[""]),
                 contents=order["contents"],
                 threads=int(os.environ.get("OMP_NUM_THREADS", 0)) or None,
                 **{"seconds": round(time.monotonic() - started, 1), **job.facts},
             )
+            if not shared and folder.exists():
+                made = re.sub(r"\D", "", (find_provenance(folder) or {}).get("created", ""))[:14]
+                set_aside(folder, SET_ASIDE, f"{name}-{made or 'damaged'}")
         shutil.rmtree(scratch, ignore_errors=True)
+        forced_mark(stage, name).unlink(missing_ok=True)

@@ -1,20 +1,86 @@
-"""Finished pieces of a long run, kept so that a second start goes on from them."""
+"""The one way to resume: finished pieces of a long run, kept so that a second start goes on from them.
 
+A piece is one zip file, as `torch.save` also writes. It is renamed into place, and holds its own checksums.
+"""
+
+import io
 import json
-from collections.abc import Callable
+import shutil
+import warnings
+import zipfile
+import zlib
+from collections.abc import Callable, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from lim.store.whole import whole_file
+from lim.store.paths import SET_ASIDE, digest
+from lim.store.whole import set_aside, whole_file
 
 
-def remembered(scratch: Path | None, name: str, compute: Callable[[], Any]) -> Any:
-    """The JSON value stored as `name`, computed first if it is not there. Without `scratch`, nothing is stored."""
-    if scratch is None:
-        return compute()
-    path = scratch / f"{name}.json"
-    if not path.is_file():
-        text = json.dumps(compute())
-        with whole_file(path) as draft:
-            draft.write_text(text, encoding="utf-8")
-    return json.loads(path.read_text(encoding="utf-8"))
+class Pieces:
+    def __init__(
+        self,
+        root: Path | None,
+        aside: Path = SET_ASIDE,
+        key: Callable[[], Any] | None = None,
+        used: list[Path] | None = None,
+    ) -> None:
+        """Without `root`, nothing is kept. `key` gives all that the pieces depend on, and is asked when one is."""
+        self._root, self._aside, self._key, self._used = root, aside, key, [] if used is None else used
+
+    @cached_property
+    def folder(self) -> Path | None:
+        if not (self._root and self._key):
+            return self._root
+        self._used.append(self._root / digest(self._key()))
+        return self._used[-1]
+
+    def within(self, key: Callable[[], Any]) -> "Pieces":
+        """Pieces that only the same `key`, a JSON value, finds again."""
+        return Pieces(self.folder, self._aside, key, self._used)
+
+    def remember(self, name: str, compute: Callable[[], Mapping[str, Any]]) -> dict[str, Any]:
+        """The named DataFrames and JSON values that `compute` gives, or gave before."""
+        import pandas as pd
+
+        if file := self.find(f"{name}.zip"):
+            with zipfile.ZipFile(file) as piece:
+                held = {member: io.BytesIO(piece.read(member)) for member in piece.namelist()}
+            read = {".parquet": pd.read_parquet, ".json": json.load}
+            return {Path(member).stem: read[Path(member).suffix](data) for member, data in held.items()}
+        values = dict(compute())
+        if self.folder:
+            try:
+                with whole_file(self.folder / f"{name}.zip") as draft, zipfile.ZipFile(draft, "w") as piece:
+                    for key, value in values.items():
+                        if isinstance(value, pd.DataFrame):
+                            piece.writestr(f"{key}.parquet", value.to_parquet(index=False))
+                        else:
+                            piece.writestr(f"{key}.json", json.dumps(value))
+            except OSError as error:
+                warnings.warn(f"{self._root}: {error.strerror}, so this run cannot be resumed", stacklevel=1)
+        return values
+
+    def find(self, name: str) -> Path | None:
+        """A piece's file, if it is there and whole. A damaged one is named and set aside."""
+        if not self.folder or not (file := self.folder / name).is_file():
+            return None
+        try:
+            with zipfile.ZipFile(file) as piece:
+                if piece.testzip() is None:
+                    return file
+        except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, OSError, ValueError):
+            pass
+        self.reject(name)
+        return None
+
+    def reject(self, name: str, cause: str = "damaged") -> None:
+        assert self.folder
+        moved = set_aside(self.folder / name, self._aside, f"{self.folder.name}-{name}")
+        warnings.warn(f"{self.folder / name}: {cause}; it is set aside as {moved}, and made again", stacklevel=1)
+
+    def discard(self) -> None:
+        """Delete what `within` has kept. Other keys' pieces stay."""
+        for folder in self._used:
+            shutil.rmtree(folder, ignore_errors=True)

@@ -6,6 +6,7 @@ import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain, count
 from pathlib import Path
 
 from lim.errors import LimError
@@ -78,3 +79,10 @@ def whole_files(folder: Path, name: str = "draft") -> Iterator[Path]:
             file.replace(target)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+
+
+def set_aside(path: Path, folder: Path, name: str) -> Path:
+    """Move a file or a folder into `folder`, as `name` or, if that is taken, as `name-2` and so on."""
+    folder.mkdir(parents=True, exist_ok=True)
+    names = chain([name], (f"{name}-{number}" for number in count(2)))
+    return Path(shutil.move(path, next(folder / name for name in names if not (folder / name).exists())))

@@ -14,14 +14,18 @@ import torch
 
 from lim.config.training import ShapeSettings, TrainingSettings
 from lim.errors import LimError, one_line_errors
+from lim.registry import PLUGINS, use_plugins
 from lim.store.paths import PACKAGE
-from lim.training.state import listening
+from lim.training.state import check_state, listening
 
 
 def launch(settings: dict[str, Any], dataset: Path, out: Path, scratch: Path) -> None:
     """Train with the `shape`, `training` and `seed` of `settings`."""
-    order = {"settings": settings, "dataset": str(dataset), "out": str(out), "scratch": str(scratch)}
-    processes = TrainingSettings.parse(settings["training"], "training").processes
+    order: dict[str, Any] = {"settings": settings, "dataset": str(dataset), "out": str(out), "scratch": str(scratch)}
+    order["plugins"] = list(map(str, PLUGINS.values()))
+    training = TrainingSettings.parse(settings["training"], "training")
+    check_state(scratch, training.snapshots)
+    processes = training.processes
     if processes == 1:
         _train(order)
         return
@@ -74,6 +78,7 @@ def _run_as_rank(order: dict[str, Any]) -> NoReturn:
     """Exit with the process group still held: its destructor can wait for ever on a thread that needs the GIL."""
     try:
         with one_line_errors():
+            use_plugins(order["plugins"])
             _held = _train(order)
         os._exit(0)
     except SystemExit as stop:

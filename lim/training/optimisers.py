@@ -57,7 +57,7 @@ def _orthogonalised(matrices: torch.Tensor) -> torch.Tensor:
 
 
 def build_optimisers(model: Any, training: TrainingSettings) -> list[torch.optim.Optimizer]:
-    """AdamW for embeddings, gains and biases, and the chosen optimiser for the blocks' matrices.
+    """AdamW for embeddings, gains, biases and convolutions, and the chosen optimiser for the blocks' matrices.
 
     Each group's `peak` is the learning rate that the schedule scales.
     """
@@ -66,7 +66,7 @@ def build_optimisers(model: Any, training: TrainingSettings) -> list[torch.optim
     rate = training.embedding_learning_rate or training.learning_rate
     groups: list[dict[str, Any]] = [
         {"params": [weight for weight in model.parameters() if weight in tables], "lr": rate},
-        {"params": [weight for weight in model.parameters() if weight.ndim < 2], "lr": rate, "weight_decay": 0.0},
+        {"params": [weight for weight in model.parameters() if weight.ndim != 2], "lr": rate, "weight_decay": 0.0},
     ]
     optimisers: list[torch.optim.Optimizer] = []
     if training.optimiser == "muon":

@@ -3,7 +3,7 @@
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -11,6 +11,10 @@ from typing import Any
 
 import torch
 
+from lim.models.scratch import SNAPSHOTS
+from lim.store.paths import SET_ASIDE
+from lim.store.pieces import Pieces
+from lim.store.provenance import checksums
 from lim.store.whole import whole_file
 
 _FILE = "resume.pt"
@@ -26,10 +30,12 @@ class Progress:
     curve: list[list[float]] = field(default_factory=list)
     #: The (loss, floor) of each step since the last log point.
     recent: list[list[float]] = field(default_factory=list)
+    #: The checksums of each snapshot so far, by step.
+    snapshots: dict[str, Any] = field(default_factory=dict)
 
 
 def save_state(folder: Path, model: torch.nn.Module, optimisers: list[Any], progress: Progress) -> None:
-    """One file, renamed into place: a second writer can replace it, but neither a writer nor a kill can tear it."""
+    """One piece, renamed into place: a second writer can replace it, but neither a writer nor a kill can tear it."""
     state = {
         "model": model.state_dict(),
         "optimisers": [optimiser.state_dict() for optimiser in optimisers],
@@ -48,6 +54,18 @@ def load_state(folder: Path, model: torch.nn.Module, optimisers: list[Any]) -> P
     for optimiser, saved in zip(optimisers, state["optimisers"], strict=True):
         optimiser.load_state_dict(saved)
     return Progress(**state["progress"])
+
+
+def check_state(folder: Path, snapshots: Sequence[int]) -> None:
+    """Set a saved state aside if it is damaged, or if a snapshot from before it is: that cannot be made from it."""
+    pieces = Pieces(folder, folder.parent.with_name(SET_ASIDE.name))
+    if (file := pieces.find(_FILE)) and snapshots:
+        progress = Progress(**torch.load(file, map_location="cpu", weights_only=True, mmap=True)["progress"])
+        for step in (str(step) for step in snapshots if step < progress.step):
+            held = checksums(folder / SNAPSHOTS / step)
+            if not held or held != progress.snapshots.get(step, held):
+                pieces.reject(_FILE, f"its snapshot of step {step} is damaged")
+                return
 
 
 class Alarm:

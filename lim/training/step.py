@@ -73,3 +73,12 @@ class Stepper:
         for weight in self._weights:
             weight.grad = None
         return total
+
+    @torch.no_grad()
+    def try_out(self, batch: Examples) -> float:
+        """The summed loss of a batch's first list, which every process finds alike, without learning from it."""
+        columns = (
+            torch.tensor(c[:1], device=self._accelerator.device) for c in (batch.prompt, batch.response, batch.scored)
+        )
+        prompt, response, scored = columns
+        return float(self._accelerator.unwrap_model(self._loss)(prompt.long(), response.long(), scored))

@@ -18,8 +18,10 @@ from lim.errors import LimError
 from lim.models.scratch import SNAPSHOTS
 from lim.models.scratch.build import build_model, save_checkpoint
 from lim.progress import progress as progress_bar
+from lim.store.provenance import checksums
 from lim.store.whole import whole_folder
 from lim.tasks.dataset import Dataset
+from lim.tasks.trials import Examples
 from lim.training.batches import Batches
 from lim.training.optimisers import rate_factor
 from lim.training.state import Alarm, Progress, listening, load_state, save_state
@@ -50,6 +52,7 @@ def train(
                 if progress.step in training.snapshots and accelerator.is_main_process:
                     with whole_folder(scratch / SNAPSHOTS / str(progress.step)) as folder:
                         save_checkpoint(model, dataset.vocabulary, folder)
+                        progress.snapshots[str(progress.step)] = checksums(folder)
                 if shape.dropout:  # a seed for each step leaves no generator's state to save
                     entropy = [seed, progress.step, accelerator.process_index]
                     torch.manual_seed(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
@@ -73,6 +76,7 @@ def train(
                 if terminated:
                     accelerator.wait_for_everyone()
                     sys.exit(f"lim: stopped and saved at step {progress.step} of {total}; run again to go on")
+        _require_finite(model, stepper, batches[progress.step], progress.step)
         if accelerator.is_main_process:
             save_checkpoint(model, dataset.vocabulary, out)
             if training.snapshots:
@@ -89,6 +93,12 @@ def start_accelerator(training: TrainingSettings) -> Accelerator:
     if accelerator.num_processes != training.processes:
         raise LimError(f"training.processes: is {training.processes}, but {accelerator.num_processes} started together")
     return accelerator
+
+
+def _require_finite(model: Any, stepper: Stepper, batch: Examples, step: int) -> None:
+    """No later step's loss would show that the last one went wrong. Weights can be finite, yet overflow when used."""
+    if not (all(weight.isfinite().all() for weight in model.parameters()) and math.isfinite(stepper.try_out(batch))):
+        raise LimError(f"training.learning_rate: the loss is not finite after step {step}; lower it")
 
 
 def _log(progress: Progress) -> float:

@@ -15,7 +15,7 @@ def main(job: Job) -> None:
     model = load_checkpoint(job.input("checkpoint")).to(choose_device())
     dataset, mask = Dataset(job.input("dataset")), Mask.read(job.input("mask"))
     settings = AblationSettings.parse(job.settings["ablation"])
-    events, records = ablation_study(model, dataset, mask, settings, job.settings["seed"], job.scratch)
+    events, records = ablation_study(model, dataset, mask, settings, job.settings["seed"], job.pieces)
     events.to_parquet(job.out / "events.parquet", index=False)
     (job.out / "ablations.json").write_text(json.dumps(records) + "\n", encoding="utf-8")
     job.facts.update(dtype="float32", device=model.device.type)

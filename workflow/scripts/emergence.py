@@ -1,20 +1,18 @@
 """Recall, sinks and layer profiles of each snapshot of a run, from the untrained model on."""
 
 import json
-import shutil
+from functools import partial
 from pathlib import Path
-
-import pyarrow.parquet as pq
+from typing import Any
 
 from lim.backends.device import choose_device
 from lim.config.training import EmergenceSettings
 from lim.instruments.conductance.lists import list_conductance
 from lim.instruments.recall.run import recall_events
-from lim.instruments.sinks.run import measure_sinks
-from lim.models.families import FAMILIES
+from lim.instruments.sinks.alpha import Sinks, measure_sinks
+from lim.models.families import ADAPTERS
 from lim.models.scratch import SNAPSHOTS, load_checkpoint
 from lim.store.job import Job, run
-from lim.store.whole import whole_folder
 from lim.tasks.dataset import Dataset
 
 
@@ -22,25 +20,27 @@ def main(job: Job) -> None:
     dataset, last = Dataset(job.input("dataset")), job.input("checkpoint")
     checkpoints = {folder.name: folder for folder in (last / SNAPSHOTS).iterdir()}
     checkpoints[str(json.loads((last / "training.json").read_text(encoding="utf-8"))["steps"])] = last
+    settings = EmergenceSettings.parse(job.settings["emergence"])
     for step, checkpoint in checkpoints.items():
-        if not (job.scratch / step).exists():
-            with whole_folder(job.scratch / step) as folder:
-                measure(checkpoint, dataset, EmergenceSettings.parse(job.settings["emergence"]), folder)
-        shutil.copytree(job.scratch / step, job.out / step)
-    job.facts.update(dtype="float32", device=choose_device().type)
+        tables = job.pieces.remember(step, partial(measure, checkpoint, dataset, settings))
+        (folder := job.out / step).mkdir()
+        if "sinks" in tables:
+            Sinks(*(tables.pop(name) for name in ("sinks", "samples", "attention"))).write(folder)
+        for name, table in tables.items():
+            table.to_parquet(folder / f"{name}.parquet", index=False)
+    family = json.loads((last / "config.json").read_text(encoding="utf-8"))["model_type"]
+    job.facts.update(dtype="float32", device=choose_device().type, family=family)
 
 
-def measure(checkpoint: Path, dataset: Dataset, settings: EmergenceSettings, folder: Path) -> None:
+def measure(checkpoint: Path, dataset: Dataset, settings: EmergenceSettings) -> dict[str, Any]:
     model = load_checkpoint(checkpoint).to(choose_device())
     recalled = recall_events(model, dataset, "greedy", dataset.seed, settings.trials)
-    for name in ("events", "trials", "first_step"):
-        getattr(recalled, name).to_parquet(folder / f"{name}.parquet", index=False)
-    if not model.config.is_encoder_decoder:
-        measure_sinks(model, recalled.sequences, recalled.prompt_lengths).write(folder)
-    if model.config.model_type in FAMILIES:
-        scores, windows = list_conductance(model, dataset, settings.profiled_lists)
-        pq.write_table(scores, folder / "conductance.parquet")
-        pq.write_table(windows, folder / "windows.parquet")
+    tables = {name: getattr(recalled, name) for name in ("events", "trials", "first_step")}
+    if not model.config.is_encoder_decoder and hasattr(model.config, "num_attention_heads"):
+        tables |= vars(measure_sinks(model, recalled.sequences, recalled.prompt_lengths))
+    if model.config.model_type in ADAPTERS:
+        tables |= list_conductance(model, dataset, settings.profiled_lists)
+    return tables
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 from lim.backends.device import choose_device
 from lim.instruments.recall.run import recall_events
-from lim.instruments.sinks.run import measure_sinks
+from lim.instruments.sinks.alpha import measure_sinks
 from lim.models.scratch import load_checkpoint
 from lim.store.job import Job, run
 from lim.tasks.dataset import Dataset

@@ -2,10 +2,10 @@
 
 import json
 import shutil
-from pathlib import Path
 
 from lim.backends.hub import model_folder
 from lim.errors import LimError
+from lim.plan.pretrained import model_label
 from lim.store.job import Job, run
 
 
@@ -26,7 +26,7 @@ def main(job: Job) -> None:
         folder = model_folder(job.files["folder"])
         for name in job.settings["contents"]:
             shutil.copyfile(folder / name, job.out / name)
-        record["name"] = Path(folder).resolve().name
+        record["name"] = model_label(str(folder))
     else:
         try:
             folder = model_folder(job.settings["name"], job.settings["revision"])

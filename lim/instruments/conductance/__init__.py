@@ -1,1 +1,5 @@
 """How much each layer of a model draws on each position."""
+
+from lim.config.profiles import ConductanceSettings
+
+Settings = ConductanceSettings

@@ -15,7 +15,7 @@ from lim.instruments.conductance.passes import Point, end_logits, evaluate
 from lim.instruments.conductance.quadrature import HELD_INTERVALS, Integral, Rule, adaptive_rule, captum_rule
 from lim.instruments.conductance.reference import captum_integral
 from lim.models.blocks import find_blocks
-from lim.models.families import FAMILIES
+from lim.models.families import ADAPTERS
 
 
 @dataclass(eq=False)
@@ -27,7 +27,7 @@ class _Running:
 
 def rule_in_use(model: Any, settings: RuleSettings) -> RuleSettings:
     """The settings as they apply: an architecture without an adapter goes through Captum, and so takes its rule."""
-    if model.config.model_type in FAMILIES:
+    if model.config.model_type in ADAPTERS:
         return settings
     return settings.changed({"rule": "captum", "engine": "captum"})
 

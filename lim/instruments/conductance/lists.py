@@ -4,6 +4,7 @@ from functools import partial
 from itertools import count
 from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 import torch
 
@@ -11,13 +12,13 @@ from lim.backends.local import borrowed
 from lim.config.profiles import RuleSettings
 from lim.instruments.conductance.input_path import input_path
 from lim.instruments.conductance.integrate import integrate
-from lim.instruments.conductance.run import conductance_tables
+from lim.instruments.conductance.shards import conductance_tables
 from lim.instruments.recall.run import recall_events
 from lim.tasks.dataset import Dataset
 from lim.texts.windows import Window
 
 
-def list_conductance(model: Any, dataset: Dataset, limit: int) -> tuple[pa.Table, pa.Table]:
+def list_conductance(model: Any, dataset: Dataset, limit: int) -> dict[str, pd.DataFrame]:
     """The tables `conductance` and `windows` for the first test lists, with each segment as a text.
 
     The list is the window, and the target is the segment's first item. Markers, cues and the greedy
@@ -37,8 +38,7 @@ def list_conductance(model: Any, dataset: Dataset, limit: int) -> tuple[pa.Table
                 tables += [conductance_tables(segment.name, *result, settings.tolerance) for result in found]
                 if segment is not probe.segments[-1]:
                     ends = [ids.index(segment.closer or 0, end) + 1 for ids, end in zip(answered, ends, strict=True)]
-    scores, summaries = zip(*tables, strict=True)
-    return pa.concat_tables(scores), pa.concat_tables(summaries)
+    return {name: pa.concat_tables(one[name] for one in tables).to_pandas() for name in tables[0]}
 
 
 def _window(dataset: Dataset, number: int, ids: list[int], end: int) -> Window:

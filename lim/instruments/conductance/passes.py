@@ -10,7 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from lim.instruments.conductance.input_path import InputPath
 from lim.models.blocks import find_blocks, hidden_state, with_hidden_state
-from lim.models.families import FAMILIES
+from lim.models.families import ADAPTERS
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +74,7 @@ def final_states(model: Any, blocks: Any, inputs: list[torch.Tensor]) -> torch.T
     rows = torch.arange(len(inputs), device=model.device)
     last = torch.tensor([len(embeddings) - 1 for embeddings in inputs], device=model.device)
     with ExitStack() as shortcuts:
-        for name in FAMILIES[model.config.model_type].position_wise:
+        for name in ADAPTERS[model.config.model_type].position_wise:
             shortcuts.enter_context(_only_at(blocks[-1].get_submodule(name), rows, last))
         output = model.base_model(inputs_embeds=pad_sequence(inputs, batch_first=True), use_cache=False)
     return output[0][rows, last]

@@ -1,16 +1,37 @@
 """A second opinion without an integral: what the logit loses when a word's activations are the baseline's."""
 
+from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
+import pyarrow as pa
 import torch
 
 from lim.backends.device import in_batches
+from lim.backends.local import Pretrained
+from lim.config.profiles import RuleSettings
+from lim.instruments.base import Work
 from lim.instruments.conductance.input_path import InputPath
-from lim.instruments.conductance.integrate import batch_tokens
+from lim.instruments.conductance.integrate import batch_tokens, tuned
 from lim.instruments.conductance.reference import last_logits
+from lim.instruments.conductance.shards import WindowedText, run_in_shards, score_rows, windowed_texts
 from lim.models.blocks import find_blocks, hidden_state, with_hidden_state
+
+NEEDS = ("internals",)
+prepare = windowed_texts
+
+
+def run(model: Pretrained, texts: list[WindowedText], work: Work) -> None:
+    """`patching.parquet`."""
+
+    def tables(text: str, paths: list[InputPath]) -> Iterator[tuple[InputPath, dict[str, pa.Table]]]:
+        for path in paths:
+            places, effects = range(1, len(path.window.words) + 1), patching_effects(model.model, path)
+            yield path, {"patching": score_rows(text, path.window, places, effect=effects)}
+
+    with tuned(model.model, RuleSettings()):
+        run_in_shards(model, texts, tables, "patching", work)
 
 
 @torch.no_grad()

@@ -1,9 +1,33 @@
 """The curves of the memory tasks when they are put as prompts."""
 
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
 import pandas as pd
 
+from lim.instruments.base import Stored
 from lim.instruments.recall.curves import curve, lag_crp, pfr
 from lim.instruments.recall.events import score_events
+
+if TYPE_CHECKING:
+    from lim.plots.style import Drawing
+
+PARQUET = ("events",)
+
+
+def tables(run: Stored) -> dict[str, pd.DataFrame]:
+    raw = {name: pd.read_parquet(run.folder / f"{name}.parquet") for name in ("events", "replies")}
+    return raw | prompted_curves(**raw)
+
+
+def summary(_run: Stored, _tables: dict[str, pd.DataFrame]) -> list[str]:
+    return []
+
+
+def figures(_runs: Sequence[Stored], tables: dict[str, pd.DataFrame]) -> dict[str, "Drawing"]:
+    from lim.instruments.prompted_recall.figure import draw
+
+    return {"recall": draw(*(tables[name] for name in ("spc", "pfr", "crp", "counts")))}
 
 
 def prompted_curves(events: pd.DataFrame, replies: pd.DataFrame) -> dict[str, pd.DataFrame]:

@@ -7,18 +7,19 @@ Answer: meme larva heart
 
 import re
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from lim.backends.prompts import is_chat, prompt_text, token_ids
+from lim.backends.base import Prompt
 from lim.config.audit import RecallSettings
-from lim.errors import LimError
 from lim.texts.nouns import distinct_nouns
 
 MAX_SPAN, REVEALED, BLANKS = 7, 2, 4
 #: What events call each task's response, as they do for the models that lim trains.
 SEGMENTS = {"free_recall": "free", "running_span": "span", "completion": "completion"}
+_PREAMBLE_WORDS = 16
 _WORD = re.compile(r"[^\W\d_]+")
 _END = re.compile(r"\n\s*\n|\n\s*words:")
 
@@ -30,9 +31,7 @@ class MemoryTrial:
     cue: int
     #: The positions that the reply should hold, from 1.
     asked: range
-    prompt: list[int]
-    #: The most tokens that the reply may take.
-    room: int
+    prompt: Prompt
 
 
 def memory_trial(tokenizer: Any, task: str, number: int, settings: RecallSettings) -> MemoryTrial:
@@ -46,24 +45,20 @@ def memory_trial(tokenizer: Any, task: str, number: int, settings: RecallSetting
         examples.append((f"Words: {' '.join(words)}\n{request}", " ".join(words[place - 1] for place in order)))
     request, target = examples.pop()
     needed = len(tokenizer(f" {target}", add_special_tokens=False)["input_ids"])
-    text = prompt_text(tokenizer, request, examples=examples)
-    if task == "completion":  # the revealed words open the reply, and the blanks follow
-        text += ("" if is_chat(tokenizer) else " ") + " ".join(target.split()[:REVEALED])
-    prompt = token_ids(tokenizer, text)
-    return MemoryTrial(words, cue, asked, prompt, room=2 * needed + 16)  # enough for commas and a short preamble
+    prompt = Prompt(
+        request,
+        opening=" ".join(target.split()[:REVEALED]) if task == "completion" else "",  # the blanks follow these
+        examples=tuple(examples),
+        room=2 * needed + 16,  # enough for commas and a short preamble
+        settled=partial(_is_over, words, len(asked)),
+    )
+    return MemoryTrial(words, cue, asked, prompt)
 
 
-def check_memory_trials(settings: RecallSettings, outline: Any) -> None:
-    """Refuse prompts that the model cannot take."""
-    for task in settings.tasks if outline.context else ():
-        trials = [memory_trial(outline.tokenizer, task, number, settings) for number in range(1, settings.trials + 1)]
-        longest = max(len(trial.prompt) for trial in trials) + max(trial.room for trial in trials)
-        outline.check_tokens(trials[0].prompt, task)
-        if longest > outline.context:
-            raise LimError(
-                f"{task}: a prompt of {longest:,} tokens with its reply is longer than the context of "
-                f"{outline.name}, which is {outline.context:,} tokens; choose a shorter list or fewer shots"
-            )
+def _is_over(words: list[str], asked: int, reply: str) -> bool:
+    said, ended = parse_reply(reply, words)
+    # Until a studied word comes, the words so far may yet turn out to be an opening.
+    return ended or len(said) > asked + (0 if set(said) & set(words) else _PREAMBLE_WORDS)
 
 
 def _request(task: str, words: list[str], rng: np.random.Generator) -> tuple[str, int, range]:

@@ -5,8 +5,6 @@ from typing import Any
 
 import torch
 
-from lim.instruments.recall.decode_cache import ReservedCache
-
 #: Fills a response after its end, and stands for "no closer".
 NOTHING = -1
 
@@ -50,7 +48,7 @@ def decode(
     cut = torch.zeros_like(limits, dtype=torch.bool)
     first = torch.zeros(count, segments, candidates.shape[1], device=prompts.device)
     segment, place, live = torch.zeros_like(rows), torch.zeros_like(rows), torch.ones_like(rows, dtype=torch.bool)
-    reader, token = _Reader(model, prompts, steps), None
+    reader, token = _Reader(model, prompts), None
     for step in range(steps):
         logits = reader.next_logits(token)
         if (opening := live & (place == 0)).any():
@@ -82,20 +80,17 @@ def _sample(logits: torch.Tensor, draws: torch.Tensor) -> torch.Tensor:
 class _Reader:
     """Feeds a causal or an encoder-decoder model one token at a time."""
 
-    def __init__(self, model: Any, prompts: torch.Tensor, steps: int) -> None:
+    def __init__(self, model: Any, prompts: torch.Tensor) -> None:
         self._model, self._prompts = model, prompts
         self._memory: tuple[torch.Tensor] | None = None
         self._cache: Any = None
-        if not model.config.is_encoder_decoder:
-            self._cache = ReservedCache(model, len(prompts), prompts.shape[1] + steps)
 
     def next_logits(self, token: torch.Tensor | None) -> torch.Tensor:
         """The logits that follow `token` (prompts,), or the prompts themselves on the first call."""
         model, config = self._model, self._model.config
         if not config.is_encoder_decoder:
             new = self._prompts if token is None else token[:, None]
-            with self._cache.attention():
-                result = model(input_ids=new, cache=self._cache, use_cache=True, logits_to_keep=1)
+            result = model(input_ids=new, cache=self._cache, use_cache=True, logits_to_keep=1)
         elif token is None:
             start = torch.full_like(self._prompts[:, :1], config.decoder_start_token_id)
             result = model(input_ids=self._prompts, decoder_input_ids=start, use_cache=True)

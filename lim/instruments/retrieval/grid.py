@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
+from lim.backends.base import Outline
 from lim.config.audit import RetrievalSettings
 from lim.errors import LimError
 from lim.instruments.retrieval.questions import Question, Task, spread
@@ -24,7 +24,7 @@ class Cell:
         return self.task.questions(trial, self.items, self.positions)
 
 
-def retrieval_grid(tasks: Sequence[Task], settings: RetrievalSettings, outline: Any) -> list[Cell]:
+def retrieval_grid(tasks: Sequence[Task], settings: RetrievalSettings, outline: Outline) -> list[Cell]:
     """Without lengths or items: a file's own size, or else what fits and its halvings."""
     longest = min(DEFAULT_LENGTH, outline.context or DEFAULT_LENGTH)
     for length in settings.lengths or ():
@@ -50,12 +50,12 @@ def retrieval_grid(tasks: Sequence[Task], settings: RetrievalSettings, outline: 
     return list(cells.values())
 
 
-def _context(outline: Any) -> str:
+def _context(outline: Outline) -> str:
     return f"the context of {outline.name}, which is {outline.context:,} tokens"
 
 
 class _Sizer:
-    def __init__(self, task: Task, settings: RetrievalSettings, outline: Any) -> None:
+    def __init__(self, task: Task, settings: RetrievalSettings, outline: Outline) -> None:
         self.task, self.settings, self.outline = task, settings, outline
         self.trials = range(1, min(settings.trials, task.most_trials) + 1)
 

@@ -4,8 +4,10 @@ import re
 import string
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+from lim.backends.base import Prompt
 from lim.backends.prompts import prompt_and_answer
 
 
@@ -50,9 +52,13 @@ class Task(ABC):
         """What an error calls this trial."""
         return self.name
 
+    def prompt(self, question: Question, room: int = 100) -> Prompt:
+        settled = partial(self.settled, question=question)
+        return Prompt(self.request(question), self.lead(question), room=room, settled=settled)
+
     def encode(self, tokenizer: Any, question: Question) -> tuple[list[int], list[int]]:
         """The tokens of the prompt and of the first answer."""
-        return prompt_and_answer(tokenizer, self.request(question), self.lead(question), question.answers[0])
+        return prompt_and_answer(tokenizer, self.prompt(question), question.answers[0])
 
 
 def spread(items: int, count: int) -> list[int]:

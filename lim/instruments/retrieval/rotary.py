@@ -15,9 +15,8 @@ from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
 from lim.backends.attention import attention_modules, implementation
+from lim.models.families import ROTARY
 
-#: Architectures that pair feature i with feature i + half, in every layer, and have been tested.
-FAMILIES = ("gemma", "gpt_neox", "granite", "llama", "mistral", "mixtral", "olmo2", "phi", "phi3", "qwen2", "qwen3")
 #: The first layers keep their positions.
 PLAIN_LAYERS = 2
 #: A head picks out a token when it gives it this many times its mean attention.
@@ -27,7 +26,7 @@ _NAME = "lim_rotary"
 
 def why_not_rotary(config: Any) -> str | None:
     """The reason that a model cannot take this remedy, if there is one."""
-    if config.model_type not in FAMILIES:
+    if config.model_type not in ROTARY:
         rotary = getattr(config, "rope_parameters", None) or getattr(config, "rotary_dim", None)
         return f"{config.model_type} has {'an untested kind of' if rotary else 'no'} rotary positions"
     return f"it has only {config.num_hidden_layers} layers" if config.num_hidden_layers <= PLAIN_LAYERS else None

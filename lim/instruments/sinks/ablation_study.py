@@ -1,8 +1,7 @@
 """A trained model's recall of the same trials: intact, without its sinks, and under the controls."""
 
-import json
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from lim.instruments.recall.run import recall_events
 from lim.instruments.sinks.ablate import Ablation, ablated
 from lim.instruments.sinks.mask import Mask
 from lim.progress import progress
-from lim.store.whole import whole_folder
+from lim.store.pieces import Pieces
 from lim.tasks.dataset import Dataset
 
 #: A control counts as matched when it removed at least this share of the mass that it should have.
@@ -38,25 +37,27 @@ def ablations(config: Any, mask: Mask, settings: AblationSettings, seed: int) ->
 
 
 def ablation_study(
-    model: Any, dataset: Dataset, mask: Mask, settings: AblationSettings, seed: int, scratch: Path
+    model: Any, dataset: Dataset, mask: Mask, settings: AblationSettings, seed: int, pieces: Pieces
 ) -> tuple[pd.DataFrame, dict[str, dict[str, Any]]]:
-    """Events with a column `ablation`, and what each ablation removed. Finished ones are kept in `scratch`."""
+    """Events with a column `ablation`, and what each ablation removed."""
     if (last := max(settings.positions or (0,))) > dataset.data.list_length:
         raise LimError(f"ablation.positions: a list of {dataset.data.list_length} items has no position {last}")
+
+    def under(ablation: Ablation) -> dict[str, Any]:
+        with ablated(model, ablation) as mass:
+            recalled = recall_events(model, dataset, decoding="greedy", seed=seed, limit=settings.trials)
+        record = {
+            "heads": ablation.heads,
+            "mass_wanted": mass.wanted / max(mass.rows, 1),
+            "mass_removed": mass.removed / max(mass.rows, 1),
+            "matched": len(ablation.heads) == len(mask.heads) and mass.removed >= MATCHED * mass.wanted,
+        }
+        return {"events": recalled.events, "record": record}
+
     events, records = [], {}
     for name, ablation in progress(ablations(model.config, mask, settings, seed).items(), what="ablate", unit="run"):
-        if not (scratch / name).exists():
-            with whole_folder(scratch / name) as folder, ablated(model, ablation) as mass:
-                recalled = recall_events(model, dataset, decoding="greedy", seed=seed, limit=settings.trials)
-                recalled.events.to_parquet(folder / "events.parquet", index=False)
-                record = {
-                    "heads": ablation.heads,
-                    "mass_wanted": mass.wanted / max(mass.rows, 1),
-                    "mass_removed": mass.removed / max(mass.rows, 1),
-                    "matched": len(ablation.heads) == len(mask.heads) and mass.removed >= MATCHED * mass.wanted,
-                }
-                (folder / "record.json").write_text(json.dumps(record), encoding="utf-8")
-        events.append(pd.read_parquet(scratch / name / "events.parquet").assign(ablation=name))
-        records[name] = json.loads((scratch / name / "record.json").read_text(encoding="utf-8"))
+        piece = pieces.remember(name, partial(under, ablation))
+        events.append(piece["events"].assign(ablation=name))
+        records[name] = piece["record"]
     del records["intact"]
     return pd.concat(events, ignore_index=True), records

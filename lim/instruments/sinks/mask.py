@@ -1,10 +1,13 @@
 """Which heads count as sinks. This needs neither torch nor pandas, so trying a threshold is instant."""
 
+import csv
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
+
+from lim.config.attention import SinkSettings
 
 #: A layer and a head, both from 1.
 Head = tuple[int, int]
@@ -25,6 +28,12 @@ class Mask:
     def read(cls, folder: Path) -> Self:
         saved = json.loads((folder / "mask.json").read_text(encoding="utf-8"))
         return cls(saved["threshold"], saved["found"], tuple(map(tuple, saved["heads"])), tuple(saved["alpha"]))
+
+
+def sink_mask(run: Path, threshold: float, strongest: int = SinkSettings().strongest) -> Mask:
+    """The mask of a stored run of the sinks."""
+    with (run / "sinks.csv").open(encoding="utf-8", newline="") as file:
+        return choose_heads(csv.DictReader(file), threshold, strongest)
 
 
 def choose_heads(sinks: Iterable[Mapping[Any, Any]], threshold: float, strongest: int) -> Mask:

@@ -1,6 +1,33 @@
-"""A table of alphas in plain words."""
+"""A model's alphas as a table, a sentence and a figure."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import pandas as pd
+
+from lim.instruments.base import Stored
+
+if TYPE_CHECKING:
+    from lim.plots.style import Drawing
+
+
+def tables(run: Stored) -> dict[str, pd.DataFrame]:
+    return {"sinks": pd.read_csv(run.folder / "sinks.csv", dtype={"alpha": float, "share_above": float})}
+
+
+def summary(run: Stored, tables: dict[str, pd.DataFrame]) -> list[str]:
+    return [describe_sinks(tables["sinks"], run.settings.threshold)]
+
+
+def figures(runs: Sequence[Stored], _tables: dict[str, pd.DataFrame]) -> dict[str, "Drawing"]:
+    return {f"sinks_{number}": figure(run) for number, run in enumerate(runs, 1)}
+
+
+def figure(run: Stored) -> "Drawing":
+    from lim.instruments.sinks.figure import draw
+
+    attention = pd.read_parquet(run.folder / "attention.parquet")
+    return draw(tables(run)["sinks"], attention, run.model, run.settings.threshold, run.facts["samples"])
 
 
 def describe_sinks(sinks: pd.DataFrame, threshold: float) -> str:

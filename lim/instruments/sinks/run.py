@@ -1,109 +1,38 @@
-"""Attention sinks: alpha, the mean attention that a sequence's first token gets from all its positions."""
+"""A pretrained model's sinks, on consecutive chunks of a text."""
 
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from lim.backends.base import Outline
+from lim.backends.local import Pretrained
+from lim.config.attention import TextSinkSettings
+from lim.errors import LimError, UnsuitableError
+from lim.instruments.base import Given, Work
+from lim.instruments.sinks.alpha import measure_sinks
 
-import numpy as np
-import pandas as pd
-import torch
-
-from lim.backends.attention import visited_attention
-from lim.backends.device import in_batches
-from lim.config.attention import SinkSettings
-from lim.errors import LimError
-from lim.instruments.sinks.mask import Mask, choose_heads
-from lim.progress import progress
-
-#: Gu et al. (2024) count a head as a sink in a sample when its alpha over 64 tokens exceeds 0.3.
-SHARE_TOKENS, SHARE_THRESHOLD = 64, 0.3
-#: The heads whose attention maps are kept, and the tokens that a map covers.
-MAPPED_HEADS, MAPPED_TOKENS = 4, 192
-_BATCH_TOKENS = 1024
+NEEDS = ("internals",)
 
 
-@dataclass(frozen=True)
-class Sinks:
-    """Layers, heads, samples and tokens count from 1."""
-
-    #: `layer, head, alpha, share_above`, and `alpha_prompt` where the sequences have a prompt.
-    sinks: pd.DataFrame
-    #: `sample, layer, head, alpha`.
-    samples: pd.DataFrame
-    #: `layer, head, query, key, weight`: the mean attention map of the strongest heads, strongest first.
-    attention: pd.DataFrame
-
-    def write(self, folder: Path) -> None:
-        self.sinks.to_csv(folder / "sinks.csv", index=False, float_format="%.10g", lineterminator="\n")
-        self.samples.to_parquet(folder / "samples.parquet", index=False)
-        self.attention.to_parquet(folder / "attention.parquet", index=False)
-
-    def mask(self, threshold: float) -> Mask:
-        return choose_heads(self.sinks.to_dict("records"), threshold, SinkSettings().strongest)
+def prepare(outline: Outline, settings: TextSinkSettings, given: Given) -> list[list[int]]:
+    if not outline.has_attention:
+        raise UnsuitableError(f"{outline.name}: has no attention, and so no sinks")
+    text, source = " ".join(given.texts.values()), ", ".join(given.texts)
+    return token_chunks(text, source, outline, settings.length, settings.samples)
 
 
-def measure_sinks(model: Any, sequences: Sequence[Any], prompt_lengths: Sequence[int] | None = None) -> Sinks:
-    """Alpha for every head, over sequences of token ids that may differ in length."""
-    lengths = np.array([len(sequence) for sequence in sequences])
-    spans = np.stack(
-        [lengths, np.minimum(lengths, SHARE_TOKENS), lengths if prompt_lengths is None else prompt_lengths]
-    )
-    mapped = min(int(lengths.max()), MAPPED_TOKENS)
-    alphas: dict[int, list[np.ndarray]] = defaultdict(list)
-    maps: dict[int, torch.Tensor] = defaultdict(lambda: torch.zeros(()))
-    size = max(1, _BATCH_TOKENS // int(lengths.max()))
-    with progress(what="sinks", unit="sample", total=len(sequences)) as bar:
-        for batch in in_batches(
-            len(sequences), size, lambda rows: _read(model, sequences[rows], spans[:, rows], mapped)
-        ):
-            for layer, (alpha, summed) in batch.items():
-                alphas[layer].append(alpha)
-                maps[layer] = maps[layer] + summed
-            bar.update(alpha.shape[1])
-
-    heads = [(layer, head) for layer, summed in maps.items() for head in range(1, len(summed) + 1)]
-    whole, opening, prompt = np.concatenate([np.concatenate(parts, axis=1) for parts in alphas.values()], axis=2)
-    if not np.isfinite(whole).all():
-        raise LimError(f"the attention weights are not finite in {model.dtype}; use float32")
-    names = pd.DataFrame(heads, columns=["layer", "head"])
-    sinks = names.assign(alpha=whole.mean(axis=0), share_above=(opening > SHARE_THRESHOLD).mean(axis=0))
-    if prompt_lengths is not None:
-        sinks.insert(3, "alpha_prompt", prompt.mean(axis=0))
-    samples = pd.DataFrame({"sample": np.arange(1, len(whole) + 1)}).merge(names, how="cross")
-    strongest = [heads[index] for index in sinks["alpha"].nlargest(MAPPED_HEADS).index]
-    reached = (lengths[:, None] > np.arange(mapped)).sum(axis=0)
-    attention = [_map_rows(layer, head, maps[layer][head - 1].numpy() / reached[:, None]) for layer, head in strongest]
-    return Sinks(sinks, samples.assign(alpha=whole.ravel()), pd.concat(attention, ignore_index=True))
+def run(model: Pretrained, chunks: list[list[int]], work: Work) -> None:
+    measure_sinks(model.model, chunks).write(work.out)
+    work.facts["samples"] = len(chunks)
 
 
-@torch.inference_mode()
-def _read(
-    model: Any, sequences: Sequence[Any], spans: np.ndarray, mapped: int
-) -> dict[int, tuple[np.ndarray, torch.Tensor]]:
-    """By layer: alpha over each span [span, sample, head], and the samples' summed maps [head, query, key]."""
-    # Padding goes on the right, where no real token of a causal model can see it.
-    ids = torch.nn.utils.rnn.pad_sequence([torch.tensor(sequence) for sequence in sequences], batch_first=True)
-    counted = (torch.arange(ids.shape[1]) < torch.tensor(spans)[..., None]).double()
-    shown = min(mapped, ids.shape[1])
-    found = {}
-
-    def visit(layer: int, weights: torch.Tensor) -> torch.Tensor:
-        alpha = torch.einsum("bhq,sbq->sbh", weights[..., 0].cpu().double(), counted) / counted.sum(-1, keepdim=True)
-        real = counted[0, :, None, :shown, None].float().to(weights.device)
-        summed = (weights[:, :, :shown, :shown] * real).sum(0).cpu()
-        found[layer] = alpha.numpy(), torch.nn.functional.pad(summed, (0, mapped - shown, 0, mapped - shown))
-        return weights
-
-    with visited_attention(model, visit):
-        ids = ids.long().to(model.device)
-        model.base_model(input_ids=ids, attention_mask=torch.ones_like(ids), use_cache=False)
-    if not found:
-        raise LimError(f"architecture {model.config.model_type} does not reveal its attention weights")
-    return found
-
-
-def _map_rows(layer: int, head: int, weights: np.ndarray) -> pd.DataFrame:
-    query, key = np.indices(weights.shape).reshape(2, -1) + 1
-    return pd.DataFrame({"layer": layer, "head": head, "query": query, "key": key, "weight": weights.ravel()})
+def token_chunks(text: str, source: str, outline: Outline, length: int, samples: int) -> list[list[int]]:
+    """The first `samples` whole chunks of `length` tokens, without special tokens. `source` names the text."""
+    if outline.context and length > outline.context:
+        raise LimError(f"length: {length} tokens are more than the {outline.context} that {outline.name} takes")
+    wanted, characters = length * samples, 16 * length * samples
+    while True:  # a long text is tokenised only as far as needed; the margin keeps the cut out of the chunks
+        ids = outline.tokenizer(text[:characters], add_special_tokens=False, verbose=False)["input_ids"]
+        if len(ids) > wanted + 100 or characters >= len(text):
+            break
+        characters *= 4
+    if len(ids) < length:
+        raise LimError(f"{source}: has {len(ids)} tokens, fewer than one sample of {length}")
+    outline.check_tokens(ids[:wanted], source)
+    return [ids[start : start + length] for start in range(0, min(wanted, len(ids) - length + 1), length)]

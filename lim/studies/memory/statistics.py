@@ -13,7 +13,8 @@ THRESHOLDS = np.arange(1, 20) / 20
 def run_summary(inputs: Inputs) -> pd.DataFrame:
     """For each run, seed and segment: the loss and its gap to the floor, accuracy, and errors per trial.
 
-    Where the inputs hold them, also the highest alpha and each ablation's drop in accuracy.
+    Where the inputs hold them, also the highest alpha and each ablation's drop in accuracy. The last
+    columns, `<rule>_run`, are the runs' folders.
     """
     tables = []
     for run in load_runs(inputs):
@@ -21,6 +22,7 @@ def run_summary(inputs: Inputs) -> pd.DataFrame:
         if "sinks" in run.folders:
             training["highest_alpha"] = run.read("sinks", "sinks.csv").groupby("subject")["alpha"].max().to_numpy()
         trials = run.read("evaluate", "trials.parquet")
+        paths = {f"{stage}_run": [own[seed].as_posix() for seed in sorted(own)] for stage, own in run.folders.items()}
         for segment in run.trained_segments:
             recalls = run.recalls[segment, run.decoding]
             errors = pd.DataFrame({"repeats": recalls.repeats, "intrusions": recalls.intrusions})
@@ -33,8 +35,9 @@ def run_summary(inputs: Inputs) -> pd.DataFrame:
             table = pd.concat([learning, training, errors.groupby(recalls.subjects).mean()], axis="columns")
             about = {**run.key, "segment": segment}
             cut = same.groupby("subject")["cut"].mean().to_numpy()
-            tables.append(table.assign(**about, cut=cut)[[*about, *table.columns, "cut"]])
-    return pd.concat(tables, ignore_index=True)
+            tables.append(table.assign(**about, cut=cut)[[*about, *table.columns, "cut"]].assign(**paths))
+    table = pd.concat(tables, ignore_index=True)
+    return table[sorted(table.columns, key=lambda name: name.endswith("_run"))]
 
 
 def ablation_tests(inputs: Inputs) -> pd.DataFrame:

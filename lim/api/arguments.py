@@ -1,0 +1,49 @@
+"""The types of the public functions' arguments."""
+
+from collections.abc import Iterable, Sequence
+from os import PathLike
+from typing import Any, Protocol, TypedDict
+
+Place = str | PathLike[str]
+Places = Place | Iterable[Place]
+
+
+class LoadedModel(Protocol):
+    """A causal language model of transformers."""
+
+    def get_output_embeddings(self) -> Any: ...
+
+
+class Tokenizer(Protocol):
+    """A tokenizer of transformers."""
+
+    def get_vocab(self) -> dict[str, int]: ...
+
+
+#: A Hugging Face name, a folder, or a loaded model, which is left as it was.
+Model = Place | LoadedModel
+
+
+class RetrievalKeys(TypedDict, total=False):
+    tasks: str | Sequence[str]
+    lengths: int | Sequence[int] | None
+    items: int | Sequence[int] | None
+    halvings: int
+    positions: int
+    trials: int
+    max_new_tokens: int
+    seed: int
+    remedies: str | Sequence[str]
+    remedy_trials: int | None
+    reorder_top: int | None
+    rotary_ratios: Sequence[float]
+    ablation_mode: str
+    ablation_rate: float
+
+
+class RecallKeys(TypedDict, total=False):
+    tasks: str | Sequence[str]
+    list_length: int
+    shots: int
+    trials: int
+    seed: int

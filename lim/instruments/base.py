@@ -1,0 +1,98 @@
+"""The one path on which a pretrained model is measured, by a command, an audit or a rule.
+
+An instrument's folder holds:
+
+- `__init__.py`: a docstring, and the class `Settings`.
+- `run.py`: `NEEDS`, `prepare(outline, settings, given)` and `run(model, prepared, work)`, which stores raw results.
+- `report.py`: `tables(run)`, `summary(run, tables)` and `figures(runs, tables)`, which derive the rest.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from lim.backends.base import Backend, Outline
+from lim.config.base import Settings
+from lim.errors import UnsuitableError
+from lim.store.code import code
+from lim.store.paths import digest, file_digest
+from lim.store.pieces import Pieces
+from lim.store.provenance import package_versions
+
+__all__ = ["Given", "Stored", "Work"]
+
+#: The fact that says why a run holds nothing.
+LEFT_OUT = "left_out"
+
+
+@dataclass(frozen=True)
+class Given:
+    """What the user brings besides the model."""
+
+    #: By name.
+    texts: Mapping[str, str] = field(default_factory=dict)
+    #: By role, such as "data".
+    files: Mapping[str, Path] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A finished run of one model."""
+
+    #: What tables and figures call the model.
+    model: str
+    folder: Path
+    settings: Any
+    facts: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Work:
+    settings: Any
+    #: An empty folder for the raw results.
+    out: Path
+    #: Finished pieces that only this code, model, input and settings find again.
+    pieces: Pieces
+    #: The model's sinks, for the instrument that ablates them.
+    sinks: Stored | None = None
+    #: For the provenance.
+    facts: dict[str, Any] = field(default_factory=dict)
+
+
+def model_facts(run: Stored) -> dict[str, Any]:
+    return {name: run.facts[name] for name in ("model", "family", "parameters", "revision", "dtype", "device")}
+
+
+class Measurement:
+    """An instrument's `run` module, with input that has been checked against a model whose weights can wait."""
+
+    def __init__(
+        self, module: ModuleType, outline: Outline, settings: Settings, given: Given, optional: bool = False
+    ) -> None:
+        """One that is `optional` is left out, with the reason, where it does not suit the model."""
+        self._module, self._settings, self._given, self._left_out = module, settings, given, ""
+        try:
+            if lacking := [need for need in module.NEEDS if need not in outline.offers]:
+                raise UnsuitableError(f"{outline.name}: its back end gives no {' or '.join(lacking)}")
+            self._prepared = module.prepare(outline, settings, given)
+        except UnsuitableError as reason:
+            if not optional:
+                raise
+            self._left_out = str(reason)
+
+    def run(self, model: Backend, out: Path, pieces: Pieces, sinks: Stored | None = None) -> dict[str, Any]:
+        """Store the raw results in `out`, and return the facts for their provenance."""
+        if self._left_out:
+            return {**model.facts(), LEFT_OUT: self._left_out}
+        work = Work(self._settings, out, pieces.within(lambda: self._key(model)), sinks)
+        with model.in_use():
+            self._module.run(model, self._prepared, work)
+        return {**model.facts(), **work.facts}
+
+    def _key(self, model: Backend) -> list[Any]:
+        roots = (self._module.__name__, f"{__name__}.Measurement", type(model).__module__)
+        given = [digest(list(self._given.texts.items())), {r: file_digest(f) for r, f in self._given.files.items()}]
+        asked = [self._settings.resolved(), given]
+        return [code(*roots).of(model.facts()["family"]), package_versions(), model.fingerprint, asked]

@@ -1,0 +1,57 @@
+"""What an instrument's stored runs come to: tables, sentences and figures."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+
+from lim.formats.tables import write_csv
+from lim.instruments.base import LEFT_OUT, Stored
+from lim.registry import load_instrument
+
+
+class Findings:
+    def __init__(self, name: str, runs: Sequence[Stored]) -> None:
+        self.name, self._report = name, load_instrument(name, "report")
+        self.runs = [run for run in runs if LEFT_OUT not in run.facts]
+        #: These two, and `summary`, are by model.
+        self.left_out: dict[str, str] = {run.model: run.facts[LEFT_OUT] for run in runs if LEFT_OUT in run.facts}
+        self.own: dict[str, dict[str, pd.DataFrame]] = {run.model: self._report.tables(run) for run in self.runs}
+
+    @cached_property
+    def summary(self) -> dict[str, list[str]]:
+        return {run.model: self._report.summary(run, self.own[run.model]) for run in self.runs}
+
+    @cached_property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Each table of all the models, which the first column names."""
+        parts: dict[str, list[pd.DataFrame]] = {}
+        for model, tables in self.own.items():
+            for name, table in tables.items():
+                parts.setdefault(name, []).append(table.assign(model=model)[list(dict.fromkeys(["model", *table]))])
+        return {name: pd.concat(tables, ignore_index=True) for name, tables in parts.items()}
+
+    def save(self, folder: Path) -> None:
+        """One model's figures and tables. A table replaces the plotted values of a figure with its name."""
+        (tables,) = self.own.values()
+        self.draw(folder)
+        self.write(tables, folder)
+
+    def draw(self, folder: Path) -> list[Path]:
+        """Save the figures, and return their PNG files."""
+        from lim.plots.style import house_style, save
+
+        with house_style():
+            drawings = self._report.figures(self.runs, self.tables) if self.runs else {}
+            for name, drawing in drawings.items():
+                save(drawing, folder, name)
+        return [folder / f"{name}.png" for name in drawings]
+
+    def write(self, tables: dict[str, pd.DataFrame], folder: Path) -> None:
+        """As CSV, but for those that the instrument lists in `PARQUET`."""
+        for name, table in tables.items():
+            if name in getattr(self._report, "PARQUET", ()):
+                table.to_parquet(folder / f"{name}.parquet", index=False)
+            else:
+                write_csv(table, folder / f"{name}.csv")

@@ -1,1 +1,0 @@
-"""Several instruments on the same pretrained models."""
