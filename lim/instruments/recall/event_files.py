@@ -49,13 +49,24 @@ def tidy_events(table: pd.DataFrame) -> pd.DataFrame:
     return events.assign(asked=events["asked"].isin(["true", "1"])) if "asked" in events else events
 
 
-def _without_case(events: pd.DataFrame) -> pd.Series:
-    """People type their recalls in any case. Only where two studied items differ in nothing else does case count."""
-    studied = events.loc[events["trial_type"] == "study", "item"].unique()
+def _without_case(events: pd.DataFrame) -> pd.Categorical:
+    """People type their recalls in any case. It counts only in a list with two items that differ in nothing else."""
+    study = (events["trial_type"] == "study").to_numpy()
+    studied = events["item"][study].unique()
     spellings = {item.casefold(): item for item in studied}
+    written = events["item"].cat
+    respelled = written.categories.get_indexer([spellings.get(item.casefold(), item) for item in written.categories])
+    codes = respelled[written.codes]
     if len(spellings) < len(studied):
-        return events["item"]
-    return pd.Series(_as_text(events["item"], lambda item: spellings.get(item.casefold(), item)), events.index)
+        keys = ["subject", "list"]
+        if events[study].duplicated([*keys, "position"]).any():  # conditions number their lists alike
+            keys += [name for name in CONDITIONS if name in events]
+        trial = events.groupby(keys, observed=True, sort=False).ngroup().to_numpy()
+        items = pd.DataFrame({"trial": trial, "respelled": codes, "written": written.codes.to_numpy()})[study]
+        alike = items[items.duplicated(["trial", "respelled"], keep=False)].drop_duplicates()
+        exact = alike["trial"][alike.duplicated(["trial", "respelled"])]
+        codes = np.where(np.isin(trial, exact), written.codes, codes)
+    return pd.Categorical.from_codes(codes, written.categories)
 
 
 def _as_text(column: pd.Series, clean: Callable[[str], str]) -> pd.Categorical:

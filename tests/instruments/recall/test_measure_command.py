@@ -98,6 +98,14 @@ def test_case_counts_only_where_it_tells_studied_items_apart():
     assert lim.measure(one_list(["A", "a", "B"], ["a", "b"])).spc["p"].tolist() == [0, 1, 0]
 
 
+@pytest.mark.parametrize("other", [{"subject": 2}, {"list": 2}, {"task": "b"}], ids=str)
+def test_case_counts_within_a_list_only(other):
+    first = one_list(["PEAR", "LAKE"], ["lake", "pear"], task="a")
+    for studied, recalled, correct in ((["Pear", "MOSS"], ["moss"], 3), (["Pear", "pear"], ["pear", "PEAR"], 3)):
+        events = pd.concat([first, one_list(studied, recalled, **{"task": "a", **other})])
+        assert lim.measure(events).counts["correct"].sum() == correct
+
+
 def test_a_task_for_each_item_does_not_split_the_list():
     assert lim.measure(one_list(["cat", "dog"], ["dog"], task=["size", "animacy", None])).spc["p"].tolist() == [0, 1]
 
