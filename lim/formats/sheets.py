@@ -4,9 +4,11 @@ import csv
 import io
 import re
 import zipfile
+import zlib
 from collections.abc import Iterable, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -17,6 +19,7 @@ from lim.formats.text import MEGABYTE, read_text
 
 MAX_MEGABYTES = 500
 MAX_ROWS = 50_000_000
+MAX_SHEET_ROWS, MAX_SHEET_CELLS = 2**20, 20_000_000
 #: The header may lie this far down, under titles and notes.
 HEADER_ROWS = 50
 _SEPARATORS = ",\t;|"
@@ -53,21 +56,49 @@ def _read_parquet(path: Path, required: Sequence[str]) -> pd.DataFrame:
 
 
 def _read_xlsx(path: Path, required: Sequence[str]) -> pd.DataFrame:
+    from openpyxl import load_workbook
+
     try:
-        with zipfile.ZipFile(path) as archive:
-            size = sum(member.file_size for member in archive.infolist())
-        if size <= MAX_MEGABYTES * MEGABYTE:
-            sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=str, na_filter=False, engine="openpyxl")
-    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError, OSError) as error:
+        with path.open("rb") as file, zipfile.ZipFile(file) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_MEGABYTES * MEGABYTE:
+                raise LimError(f"{path}: unpacks to more than the limit of {MAX_MEGABYTES} MB")
+            tops = {}
+            for sheet in load_workbook(file, read_only=True, data_only=True, keep_links=False).worksheets:
+                sheet.reset_dimensions()  # the size that a sheet states can be wrong, or stretched by one stray cell
+                tops[sheet] = list(sheet.iter_rows(max_row=HEADER_ROWS, values_only=True))
+            found = [sheet for sheet, rows in tops.items() if any(not _missing(row, required) for row in rows)]
+            if len(found) > 1:
+                names = f"'{found[0].title}' and '{found[1].title}'"
+                raise LimError(f"{path}: the sheets {names} both hold such a table; keep one")
+            top = tops[found[0]] if found else next(iter(tops.values()), [])
+            header = _find_header(path, top, required)
+            return _named_cells(path, found[0], top[header], header + 2)
+    except LimError:
+        raise
+    except (zipfile.BadZipFile, zlib.error, LookupError, ValueError, SyntaxError, OSError) as error:
         raise LimError(f"{path}: not a readable xlsx file ({error})") from None
-    if size > MAX_MEGABYTES * MEGABYTE:
-        raise LimError(f"{path}: unpacks to more than the limit of {MAX_MEGABYTES} MB")
-    tops = {name: sheet.head(HEADER_ROWS).to_numpy().tolist() for name, sheet in sheets.items()}
-    found = [name for name, rows in tops.items() if any(not _missing(row, required) for row in rows)]
-    if len(found) > 1:
-        raise LimError(f"{path}: the sheets '{found[0]}' and '{found[1]}' both hold such a table; keep one")
-    name = found[0] if found else next(iter(sheets))
-    return _under_header(sheets[name].iloc[_find_header(path, tops[name], required) :], 1)
+
+
+def _named_cells(path: Path, sheet: Any, header: Sequence[object], first_row: int) -> pd.DataFrame:
+    """Only the columns with a name and the rows with a value, so that the space around the table costs nothing."""
+    named = [column for column, name in enumerate(header) if name is not None]
+    rows, previous = {}, None
+    for number, row in enumerate(sheet.iter_rows(min_row=first_row, max_col=named[-1] + 1), first_row):
+        # openpyxl gives one and the same tuple for all the rows that a file leaves out.
+        if row is not previous and any(texts := [_cell_text(row[column]) for column in named]):
+            rows[number] = texts
+        previous = row
+        if number > MAX_SHEET_ROWS or len(rows) * len(named) > MAX_SHEET_CELLS:
+            limits = f"{MAX_SHEET_ROWS:,} rows or {MAX_SHEET_CELLS:,} cells"
+            raise LimError(f"{path}: the table exceeds the limit of {limits}; save its columns as CSV")
+    return pd.DataFrame(list(rows.values()), index=list(rows), columns=[header[column] for column in named], dtype=str)
+
+
+def _cell_text(cell: Any) -> str:
+    value = cell.value
+    if value is None or cell.data_type == "e":  # an error, such as #N/A
+        return ""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 def _read_delimited(path: Path, required: Sequence[str]) -> pd.DataFrame:
@@ -95,15 +126,11 @@ def _read_delimited(path: Path, required: Sequence[str]) -> pd.DataFrame:
         )
     except pd.errors.ParserError as error:
         raise LimError(f"{path}: {str(error).rpartition('C error: ')[2]}") from None
-    return _under_header(cells, header + 1)
-
-
-def _under_header(cells: pd.DataFrame, first_row: int) -> pd.DataFrame:
-    return cells.iloc[1:].set_axis(list(cells.iloc[0]), axis="columns").set_axis(cells.index[1:] + first_row)
+    return cells.iloc[1:].set_axis(list(cells.iloc[0]), axis="columns").set_axis(cells.index[1:] + header + 1)
 
 
 def _missing(row: Iterable[object], required: Sequence[str]) -> list[str]:
-    names = {column_name(cell) for cell in row}
+    names = {column_name(cell) for cell in row if cell is not None}
     return [name for name in required if name not in names]
 
 

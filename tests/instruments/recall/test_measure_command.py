@@ -1,6 +1,8 @@
 import gzip
+import tracemalloc
 import unicodedata
 
+import openpyxl
 import pandas as pd
 import pytest
 
@@ -118,3 +120,41 @@ def test_completion_is_scored_in_place_among_the_trials_that_asked():
 def test_items_that_a_stray_quote_ran_together_are_refused():
     with pytest.raises(lim.LimError, match="stray quotation mark"):
         lim.measure(one_list(["cat", "dog"], ["dog\n1,1,recall,2,cat"]))
+
+
+def workbook(path, **cells):
+    book = openpyxl.Workbook()
+    events = one_list(["cat", 7], [7.0])
+    for row in [list(events), *events.to_numpy().tolist()]:
+        book.active.append(row)
+    for place, value in cells.items():
+        book.active[place] = value
+    book.create_sheet("Notes")["XFD60000"] = "x"
+    book.save(path)
+    return path
+
+
+@pytest.mark.parametrize("strays", [["XFD60000"], ["XFD1", "H1048576"], ["XFD3"]], ids=str)
+def test_stray_cells_far_from_the_table_cost_no_memory(strays, tmp_path):
+    path = workbook(tmp_path / "events.xlsx", **dict.fromkeys(strays, "x"))
+    assert lim.measure(path).spc["p"].tolist() == [0, 1]
+    tracemalloc.start()
+    lim.measure(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20e6
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [({"A60000": "x"}, "row 60000: trial_type ''"), ({"A3": "#N/A"}, "row 3: subject '' is empty")],
+)
+def test_a_mistake_in_a_workbook_is_named_by_its_row(cells, message, tmp_path):
+    with pytest.raises(lim.LimError, match=message):
+        lim.measure(workbook(tmp_path / "events.xlsx", **cells))
+
+
+def test_a_sheet_with_too_many_cells_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("lim.formats.sheets.MAX_SHEET_CELLS", 10)
+    with pytest.raises(lim.LimError, match=r"exceeds the limit of .* 10 cells"):
+        lim.measure(workbook(tmp_path / "events.xlsx"))
