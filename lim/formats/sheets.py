@@ -30,8 +30,8 @@ def column_name(cell: object) -> str:
     return re.sub(r"[\s_-]+", "_", str(cell).strip().casefold())
 
 
-def read_sheet(path: Path, required: Sequence[str]) -> pd.DataFrame:
-    """The table under the header that has the `required` columns, indexed by the file's row numbers.
+def read_sheet(path: Path, *layouts: Sequence[str]) -> pd.DataFrame:
+    """The table under the header that has the columns of one of the `layouts`, indexed by the file's row numbers.
 
     Cells of a text file stay text, `NA` and `007` included.
     """
@@ -40,10 +40,10 @@ def read_sheet(path: Path, required: Sequence[str]) -> pd.DataFrame:
     if magic == b"\xd0\xcf\x11\xe0":
         raise LimError(f"{path}: an old or password-protected Excel file; save it as xlsx or CSV")
     reader = {b"PAR1": _read_parquet, b"PK\x03\x04": _read_xlsx}.get(magic, _read_delimited)
-    return reader(path, required)
+    return reader(path, layouts)
 
 
-def _read_parquet(path: Path, required: Sequence[str]) -> pd.DataFrame:
+def _read_parquet(path: Path, layouts: Sequence[Sequence[str]]) -> pd.DataFrame:
     try:
         described = pq.read_metadata(path)
         if described.num_rows > MAX_ROWS:
@@ -51,11 +51,11 @@ def _read_parquet(path: Path, required: Sequence[str]) -> pd.DataFrame:
         table = pq.read_table(path).to_pandas(ignore_metadata=True, strings_to_categorical=True)
     except (pa.ArrowException, OSError) as error:
         raise LimError(f"{path}: damaged Parquet file ({error})") from None
-    _find_header(path, [table.columns], required)
+    _find_header(path, [table.columns], layouts)
     return table.set_axis(table.index + 1)
 
 
-def _read_xlsx(path: Path, required: Sequence[str]) -> pd.DataFrame:
+def _read_xlsx(path: Path, layouts: Sequence[Sequence[str]]) -> pd.DataFrame:
     from openpyxl import load_workbook
 
     try:
@@ -66,12 +66,12 @@ def _read_xlsx(path: Path, required: Sequence[str]) -> pd.DataFrame:
             for sheet in load_workbook(file, read_only=True, data_only=True, keep_links=False).worksheets:
                 sheet.reset_dimensions()  # the size that a sheet states can be wrong, or stretched by one stray cell
                 tops[sheet] = list(sheet.iter_rows(max_row=HEADER_ROWS, values_only=True))
-            found = [sheet for sheet, rows in tops.items() if any(not _missing(row, required) for row in rows)]
+            found = [sheet for sheet, rows in tops.items() if any(not _missing(row, layouts) for row in rows)]
             if len(found) > 1:
                 names = f"'{found[0].title}' and '{found[1].title}'"
                 raise LimError(f"{path}: the sheets {names} both hold such a table; keep one")
             top = tops[found[0]] if found else next(iter(tops.values()), [])
-            header = _find_header(path, top, required)
+            header = _find_header(path, top, layouts)
             return _named_cells(path, found[0], top[header], header + 2)
     except LimError:
         raise
@@ -101,7 +101,7 @@ def _cell_text(cell: Any) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def _read_delimited(path: Path, required: Sequence[str]) -> pd.DataFrame:
+def _read_delimited(path: Path, layouts: Sequence[Sequence[str]]) -> pd.DataFrame:
     data = read_text(path, MAX_MEGABYTES).encode()
     lines = list(islice(io.BytesIO(data), HEADER_ROWS))
     # The header settles the separator: it is the one that splits some line into the required names.
@@ -110,7 +110,7 @@ def _read_delimited(path: Path, required: Sequence[str]) -> pd.DataFrame:
         for line in lines
         for separator in _SEPARATORS
     ]
-    header, which = divmod(_find_header(path, splits, required), len(_SEPARATORS))
+    header, which = divmod(_find_header(path, splits, layouts), len(_SEPARATORS))
     # Titles become empty lines, so that a quotation mark in one cannot swallow the header.
     body = io.BytesIO(b"\n" * header + data[sum(map(len, lines[:header])) :])
     try:
@@ -129,14 +129,15 @@ def _read_delimited(path: Path, required: Sequence[str]) -> pd.DataFrame:
     return cells.iloc[1:].set_axis(list(cells.iloc[0]), axis="columns").set_axis(cells.index[1:] + header + 1)
 
 
-def _missing(row: Iterable[object], required: Sequence[str]) -> list[str]:
+def _missing(row: Iterable[object], layouts: Sequence[Sequence[str]]) -> list[str]:
     names = {column_name(cell) for cell in row if cell is not None}
-    return [name for name in required if name not in names]
+    return min(([name for name in layout if name not in names] for layout in layouts), key=len)
 
 
-def _find_header(path: Path, rows: Iterable[Iterable[object]], required: Sequence[str]) -> int:
-    missing = [_missing(row, required) for row in rows]
+def _find_header(path: Path, rows: Iterable[Iterable[object]], layouts: Sequence[Sequence[str]]) -> int:
+    missing = [_missing(row, layouts) for row in rows]
     if [] in missing:
         return missing.index([])
-    absent = min(missing, key=len, default=required)
-    raise LimError(f"{path}: no column named {' or '.join(absent)}; the header needs {', '.join(required)}")
+    absent = min(missing, key=len, default=layouts[0])
+    needed = "; or ".join(map(", ".join, layouts))
+    raise LimError(f"{path}: no column named {' or '.join(absent)}; the header needs {needed}")

@@ -2,25 +2,34 @@
 
 import unicodedata
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from lim.errors import LimError
-from lim.formats.sheets import column_name
+from lim.formats.sheets import column_name, read_sheet
 from lim.instruments.recall.events import COLUMNS
 
 #: Columns that divide a model's events into conditions, which are scored apart.
 CONDITIONS = ("task", "segment", "decoding", "ablation", "remedy")
+#: psifr's merged format: a row has an item's serial position, its output position, or both.
+MERGED = ("subject", "list", "item", "input", "output")
+
+
+def read_events(path: Path) -> pd.DataFrame:
+    """A file's table of events, long or merged, for `tidy_events`."""
+    return read_sheet(path, COLUMNS, MERGED)
 
 
 def tidy_events(table: pd.DataFrame) -> pd.DataFrame:
     """The event columns under their own names, as trimmed text, without empty rows. The index is kept."""
     names = [column_name(name) for name in table.columns]
-    for name in COLUMNS:
+    layout = MERGED if set(MERGED) <= set(names) and not set(COLUMNS) <= set(names) else COLUMNS
+    for name in layout:
         if names.count(name) != 1:
             raise LimError(f"needs one column named {name}, but has {names.count(name)}")
-    wanted = [name for name in (*COLUMNS, *CONDITIONS, "asked") if name in names]
+    wanted = [name for name in (*layout, *CONDITIONS, "asked") if name in names]
     cleaners: dict[str, Callable[[str], str]] = {"trial_type": str.casefold, "asked": str.casefold}
     columns = {name: _as_text(table.iloc[:, names.index(name)], cleaners.get(name, str)) for name in wanted}
     events = pd.DataFrame(columns, index=table.index)
@@ -33,6 +42,10 @@ def tidy_events(table: pd.DataFrame) -> pd.DataFrame:
             first = int(bad.to_numpy().argmax())
             raise LimError(f"row {events.index[first]}: {name} {events[name].iloc[first]!r} {cause}")
 
+    if layout == MERGED:
+        given = ~events[["input", "output"]].isin(["", "NA", "NaN", "nan"])
+        refuse(~given.any(axis="columns"), "item", "has neither an input nor an output position")
+        events = _unmerged(events, given)
     refuse(~events["trial_type"].isin(["study", "recall"]), "trial_type", "is neither 'study' nor 'recall'")
     for name in ("subject", "list"):
         refuse(events[name] == "", name, "is empty; fill it in on every row")
@@ -47,6 +60,16 @@ def tidy_events(table: pd.DataFrame) -> pd.DataFrame:
     refuse(events["item"].isin(broken), "item", "runs over several lines; look for a stray quotation mark")
     events = events.assign(position=numbers.astype(np.int64), item=_without_case(events))
     return events.assign(asked=events["asked"].isin(["true", "1"])) if "asked" in events else events
+
+
+def _unmerged(merged: pd.DataFrame, given: pd.DataFrame) -> pd.DataFrame:
+    """Study and recall rows. psifr repeats a study for each recall of it, and an intrusion for each list it was on."""
+    shared = merged.drop(columns=list(given))
+    halves = [
+        shared.assign(trial_type=kind, position=merged[name])[given[name].to_numpy()].drop_duplicates()
+        for kind, name in (("study", "input"), ("recall", "output"))
+    ]
+    return pd.concat(halves).astype("category")
 
 
 def _without_case(events: pd.DataFrame) -> pd.Categorical:

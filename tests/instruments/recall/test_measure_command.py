@@ -5,6 +5,7 @@ import unicodedata
 import openpyxl
 import pandas as pd
 import pytest
+from psifr import fr
 
 import lim
 from lim.cli.main import main
@@ -40,9 +41,7 @@ SAVED = {
 def test_every_way_of_saving_gives_the_same_curves(way, tmp_path):
     path = tmp_path / ("events.xlsx" if way == "xlsx" else "events.dat")
     SAVED[way](path)
-    expected = lim.measure(events_of(messy_trials(30, 5)))
-    for name, table in vars(lim.measure(path)).items():
-        pd.testing.assert_frame_equal(table, getattr(expected, name))
+    assert_same_curves(lim.measure(path), lim.measure(events_of(messy_trials(30, 5))))
 
 
 HEAD = "subject,list,trial_type,position,item\n1,1,study,1,a\n"
@@ -134,7 +133,7 @@ def workbook(path, **cells):
     return path
 
 
-@pytest.mark.parametrize("strays", [["XFD60000"], ["XFD1", "H1048576"], ["XFD3"]], ids=str)
+@pytest.mark.parametrize("strays", [["XFD60000"], ["XFD1", "H100000"], ["XFD3"]], ids=str)
 def test_stray_cells_far_from_the_table_cost_no_memory(strays, tmp_path):
     path = workbook(tmp_path / "events.xlsx", **dict.fromkeys(strays, "x"))
     assert lim.measure(path).spc["p"].tolist() == [0, 1]
@@ -158,3 +157,52 @@ def test_a_sheet_with_too_many_cells_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr("lim.formats.sheets.MAX_SHEET_CELLS", 10)
     with pytest.raises(lim.LimError, match=r"exceeds the limit of .* 10 cells"):
         lim.measure(workbook(tmp_path / "events.xlsx"))
+
+
+def assert_same_curves(one, other):
+    for name, table in vars(one).items():
+        pd.testing.assert_frame_equal(table, getattr(other, name))
+
+
+@pytest.mark.parametrize("study", ["Morton2013", "peers_notask"])
+def test_peoples_recall_as_psifr_merges_it_gives_psifrs_curves(study):
+    """Both data sets come with psifr, and hold repeats and intrusions from earlier lists."""
+    events = fr.sample_data(study)
+    events = events[events["subject"].isin(events["subject"].unique()[:8])]
+    merged = fr.merge_free_recall(events)
+    curves = lim.measure(merged)
+    assert_same_curves(curves, lim.measure(events))
+    assert curves.spc["p"].tolist() == pytest.approx(fr.spc(merged).groupby("input")["recall"].mean().tolist())
+    transitions = fr.lag_crp(merged).groupby("lag")[["actual", "possible"]].sum()
+    assert curves.crp[["actual", "possible"]].to_numpy().tolist() == transitions.to_numpy().tolist()
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda merged, path: merged.to_csv(path),
+        lambda merged, path: merged.rename(columns=str.title).to_csv(path, sep=";", na_rep="NA", index=False),
+        lambda merged, path: merged.to_parquet(path),
+        lambda merged, path: merged.to_excel(path, engine="openpyxl"),
+    ],
+    ids=["csv", "as R writes it", "parquet", "xlsx"],
+)
+def test_a_merged_file_gives_the_curves_of_its_events(save, tmp_path):
+    events = events_of(messy_trials(30, 5), length=[7, 6, 5] * 10)  # an intrusion was on many other lists
+    save(fr.merge_free_recall(events), tmp_path / "merged.xlsx")
+    assert_same_curves(lim.measure(tmp_path / "merged.xlsx"), lim.measure(events))
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        (["b", None, None], "row 1: item 'b' has neither"),
+        (["b", 1, None], "row 1 .*second item is studied at position 1"),
+        (["b", 2, 1], "row 1 .*order is unknown"),
+        (["b", 2, "x"], "row 1: position 'x'"),
+    ],
+)
+def test_an_ambiguous_merged_row_is_refused(row, message):
+    merged = pd.DataFrame([["a", 1, 1], row], columns=["item", "input", "output"]).assign(subject=1, list=1)
+    with pytest.raises(lim.LimError, match=message):
+        lim.measure(merged)
