@@ -8,11 +8,10 @@ import pandas as pd
 from lim.api.arguments import Place
 from lim.api.output import Output
 from lim.errors import LimError
-from lim.formats.sheets import read_sheet
 from lim.formats.tables import write_csv
 from lim.instruments.recall.curves import curve, lag_crp, pfr, spc
-from lim.instruments.recall.event_files import CONDITIONS, tidy_events
-from lim.instruments.recall.events import COLUMNS, score_events
+from lim.instruments.recall.event_files import CONDITIONS, read_events, tidy_events
+from lim.instruments.recall.events import score_events
 from lim.stats.intervals import interval_method
 from lim.store.paths import file_digest
 from lim.tasks.trials import is_completion
@@ -37,16 +36,16 @@ def measure(events: pd.DataFrame | Place, *, out: Place | None = None) -> Recall
 
     Args:
         events: A table, or a CSV, TSV, Parquet or xlsx file, with the columns `subject`, `list`,
-            `trial_type` (study or recall), `position` and `item`. If a column named `task`, `segment`,
-            `decoding`, `ablation` or `remedy` has several values, each is measured apart and the results
-            keep that column.
+            `trial_type` (study or recall), `position` and `item`; or psifr's merged format, with `input`
+            and `output`. If a column named `task`, `segment`, `decoding`, `ablation` or `remedy` has several
+            values, each is measured apart and the results keep that column.
         out: A folder for `spc.csv`, `pfr.csv`, `crp.csv`, `counts.csv` and the figure `recall_curves`.
     """
     output = None if out is None else Output(out, "measure", [] if isinstance(events, pd.DataFrame) else [events])
     if isinstance(events, pd.DataFrame):
         name, contents, table = "events", None, events
     else:
-        name, table = str(events), read_sheet(Path(events), COLUMNS)
+        name, table = str(events), read_events(Path(events))
         contents = file_digest(Path(events))
     try:
         curves = _measure(tidy_events(table))
