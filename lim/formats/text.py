@@ -1,14 +1,21 @@
 """Text files as people save them."""
 
-import codecs
 import gzip
+import math
+import re
 import unicodedata
 import zlib
 from pathlib import Path
 
+import charset_normalizer
+
 from lim.errors import LimError
 
 MEGABYTE = 2**20
+#: As Windows-1252, a list of accented words has a chaos of up to 0.5, and prose in another script 0.8 or more.
+_MAX_CHAOS = 0.6
+#: UTF-8's accents and typographic marks. After one bad byte, Windows-1252 is the only reading left of such a file.
+_UTF8 = re.compile(rb"[\xc2\xc3][\x80-\xbf]|\xe2\x80")
 
 
 def read_bytes(path: Path, limit_mb: int) -> bytes:
@@ -28,13 +35,20 @@ def read_bytes(path: Path, limit_mb: int) -> bytes:
 
 def read_text(path: Path, limit_mb: int) -> str:
     """Text in UTF-8, UTF-16 with a BOM or Windows-1252, with `\\n` line ends and composed accents."""
-    data = read_bytes(path, limit_mb)
-    marked = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for encoding in ("utf-16",) if marked else ("utf-8-sig", "cp1252"):
-        try:
-            text = data.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if "\0" not in text:
-            return unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n"))
-    raise LimError(f"{path}: not text in UTF-8, UTF-16 with a BOM or Windows-1252; save it as UTF-8")
+    readings = charset_normalizer.from_bytes(
+        read_bytes(path, limit_mb),
+        cp_isolation=["utf_8", "utf_16", "cp1252"],
+        # Every valid reading is kept, for the library's own choice can be to garble UTF-8 that is rich in symbols.
+        threshold=math.inf,
+        preemptive_behaviour=False,
+    )
+    reading = min(readings, key=lambda one: one.encoding == "cp1252", default=None)
+    if reading is None or _is_garbled(reading):
+        raise LimError(f"{path}: does not look like UTF-8, UTF-16 with a BOM or Windows-1252; save it as UTF-8")
+    return unicodedata.normalize("NFC", str(reading).replace("\r\n", "\n").replace("\r", "\n"))
+
+
+def _is_garbled(reading: charset_normalizer.CharsetMatch) -> bool:
+    """Nearly any bytes are valid Windows-1252, so that reading must also look like text."""
+    foreign = reading.encoding == "cp1252" and (reading.chaos >= _MAX_CHAOS or _UTF8.search(reading.raw))
+    return bool(foreign) or "\0" in str(reading)
