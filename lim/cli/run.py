@@ -6,8 +6,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from lim.errors import LimError
-from lim.store.paths import WORKFLOW
+from lim.store.paths import WORKFLOW, digest
 
 _HELP = """\
 usage: lim run [TARGET ...] [SNAKEMAKE'S OPTIONS]
@@ -29,24 +28,42 @@ def pass_on(words: Sequence[str]) -> None:
     if {"-h", "--help"} & set(words):
         print(_HELP)
         return
-    _check_config_files(words)
+    readable = _with_readable_configs(words)
     os.environ["LIM_UNLOCK"] = shlex.join(["lim", "run", "--unlock", *words])
-    os.execv(sys.executable, [sys.executable, "-P", "-m", "snakemake", *snakemake_arguments(words)])
+    os.execv(sys.executable, [sys.executable, "-P", "-m", "snakemake", *snakemake_arguments(readable)])
 
 
-def _check_config_files(words: Sequence[str]) -> None:
-    """Snakemake reads these before the workflow can, and answers a mistake with a traceback."""
-    from lim.formats.yaml import read_yaml
+def _with_readable_configs(words: Sequence[str]) -> list[str]:
+    """Snakemake reads the config before the workflow can. It drops a key given twice, or ends in a traceback."""
+    from lim.formats.yaml import read_setting
 
-    option = ""
+    option, readable = "", []
     for word in words:
-        option, _, word = word.partition("=") if word.startswith("-") else (option, "", word)
-        if word and option in ("--configfile", "--configfiles"):
-            read_yaml(Path(word))
-            try:
-                Path(word).read_text(encoding="utf-8")
-            except UnicodeDecodeError:
-                raise LimError(f"{word}: Snakemake reads a config only as UTF-8; save it in that encoding") from None
+        option, equals, value = word.partition("=") if word.startswith("-") else (option, "", word)
+        if value and option in ("--configfile", "--configfiles"):
+            word = f"{option}={_readable(value)}" if equals else _readable(value)
+        elif option in ("--config", "-C") and value.partition("=")[2].lstrip().startswith("{"):
+            read_setting(value)
+        readable.append(word)
+    return readable
+
+
+def _readable(file: str) -> str:
+    """The checked file, or a copy where Snakemake would stumble: over UTF-16, or a date such as 2024-13-45."""
+    import yaml
+
+    from lim.formats.yaml import read_yaml
+    from lim.store.whole import whole_file
+
+    values = read_yaml(Path(file))
+    try:
+        yaml.safe_load(Path(file).read_text(encoding="utf-8"))
+    except ValueError:
+        text = yaml.safe_dump(values, sort_keys=False)
+        file = f".snakemake/lim/config-{digest(text)}.yaml"  # it stays, because a cluster's jobs read it too
+        with whole_file(Path(file)) as draft:
+            draft.write_text(text, encoding="utf-8")
+    return file
 
 
 def snakemake_arguments(words: Sequence[str]) -> list[str]:

@@ -1,7 +1,8 @@
 """What all settings share: no unknown keys, and a canonical form for digests."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from datetime import date
+from typing import Any, Self, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
@@ -15,16 +16,27 @@ class Settings(BaseModel):
     default never changes. To change what users get, edit `config/config.yaml`.
     """
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, protected_namespaces=())
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, protected_namespaces=()
+    )
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_unknown_keys(cls, values: Any) -> Any:
-        if isinstance(values, Mapping):
-            for key in values:
-                if key not in cls.model_fields:
-                    raise unknown("key", key, cls.model_fields)
-        return values
+    def _as_meant(cls, values: Any) -> Any:
+        """Refuse unknown keys, and undo what YAML's readers make of dates and of null."""
+        if not isinstance(values, Mapping):
+            return values
+        meant = {}
+        for key, value in values.items():
+            if (field := cls.model_fields.get(key)) is None:
+                raise unknown("key", key, cls.model_fields)
+            # Snakemake's --config leaves null as text.
+            if isinstance(value, str) and value in ("null", "Null", "NULL", "~") and not _takes_text(field.annotation):
+                value = None
+            # Mappings merge, so only null can empty one.
+            if value is not None or field.get_default(call_default_factory=True) not in ((), {}, ""):
+                meant[key] = _dates_as_text(value)
+        return meant
 
     @classmethod
     def parse(cls, values: Mapping[str, Any], where: str = "") -> Self:
@@ -55,3 +67,16 @@ class Settings(BaseModel):
     def resolved(self) -> dict[str, Any]:
         """Every key, as JSON: what a job receives and its provenance records."""
         return self.model_dump(mode="json")
+
+
+def _takes_text(annotation: Any) -> bool:
+    return annotation is str or (get_origin(annotation) is not dict and any(map(_takes_text, get_args(annotation))))
+
+
+def _dates_as_text(value: Any) -> Any:
+    """Snakemake's --configfile makes dates of notes and names that look like them."""
+    if isinstance(value, dict):
+        return {_dates_as_text(name): entry for name, entry in value.items()}
+    if isinstance(value, list):
+        return [str(entry) if isinstance(entry, date) else entry for entry in value]
+    return str(value) if isinstance(value, date) else value

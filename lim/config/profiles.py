@@ -127,12 +127,12 @@ class ProfileSettings(WindowSettings, RuleSettings):
     @field_validator("models", "texts", "doubled", mode="before")
     @classmethod
     def _one_is_a_list(cls, value: Any) -> Any:
-        return (value,) if isinstance(value, str) else value
+        return (value,) if isinstance(value, str | int) else value
 
-    @field_validator("budgets", mode="before")
+    @field_validator("random_twins", mode="before")
     @classmethod
     def _null_is_none(cls, value: Any) -> Any:
-        return {} if value is None else value  # mappings merge, so only null can empty one
+        return {} if value is None else value
 
     @model_validator(mode="after")
     def _a_word_at_every_position(self) -> Self:
