@@ -15,5 +15,6 @@ def shared_data():
     """Other people's data, which the project does not hold. Tests that need it skip without it."""
     folder = Path(os.environ.get("LIM_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
     if not folder.is_dir():
+        assert "LIM_TEST_DATA" not in os.environ, f"LIM_TEST_DATA names {folder}, which is not a folder"
         pytest.skip("set LIM_TEST_DATA to a folder of real inputs")
     return folder

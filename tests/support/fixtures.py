@@ -7,11 +7,11 @@ import torch
 
 from lim.backends.local import load_pretrained
 from lim.config.training import DataSettings, ShapeSettings
-from lim.errors import LimError
 from lim.models.scratch.build import build_model
 from lim.models.toy import toy_model, toy_tokenizer
 from lim.tasks.dataset import Dataset
 from lim.tasks.generate import write_dataset
+from tests.support.downloads import gpt2_is_on_offer, skipped_unless
 from tests.support.tiny_models import STORY, byte_level_tokenizer
 
 SMALL = {"list_length": 6, "pool_size": 12, "max_span": 3, "blanks": 2, "train_lists": 100, "test_lists": 24}
@@ -69,9 +69,7 @@ def own_cache(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def gpt2():
-    try:
+    with skipped_unless(gpt2_is_on_offer):
         loaded = load_pretrained("gpt2", device="cpu")
-    except LimError as error:
-        pytest.skip(str(error))
     loaded.model.requires_grad_(False)
     return loaded

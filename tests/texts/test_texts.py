@@ -14,6 +14,7 @@ from lim.texts import tagger
 from lim.texts.sources import fetch_words
 from lim.texts.windows import make_window
 from lim.texts.words import DEFAULT_TEXTS, find_texts, read_words, scrambled
+from tests.support.downloads import skipped_unless, tagger_is_on_offer
 from tests.support.tiny_models import STORY, byte_level_tokenizer, sentencepiece_tokenizer
 
 TEXT = "Seán’s café – “naïve”,\nsaid the\n\nowner.\n"
@@ -97,10 +98,8 @@ def test_a_tagger_that_cannot_be_fetched_leaves_no_folder(tmp_path, monkeypatch)
 def tag():
     from lim.texts.tags import tag_words
 
-    try:
+    with skipped_unless(tagger_is_on_offer):
         folder = tagger.tagger_folder()
-    except LimError as error:
-        pytest.skip(str(error))
     return lambda words: tag_words(words, folder)["tag"].tolist()
 
 

@@ -97,11 +97,9 @@ def test_the_mask_script_imports_nothing_heavy():
 
 
 @pytest.mark.pretrained
+@pytest.mark.usefixtures("gpt2")
 def test_gpt2_has_its_known_sinks(shared_data):
-    try:
-        heads = lim.sinks("gpt2", shared_data / "texts" / "gift_of_the_magi.txt", samples=20).sinks
-    except lim.LimError as error:
-        pytest.skip(str(error))
+    heads = lim.sinks("gpt2", shared_data / "texts" / "gift_of_the_magi.txt", samples=20).sinks
     passed = heads[heads["alpha"] > 0.8]
     assert heads["share_above"].mean() == pytest.approx(0.72, abs=0.02)
     assert len(passed) == pytest.approx(20, abs=2)
