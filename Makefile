@@ -7,7 +7,7 @@ TORCH ?= auto
 READY := .venv/installed
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: all setup test test-slurm bench findings lint
+.PHONY: all setup test test-slurm bench findings equivalent lint
 
 # Snakemake's default scheduler solves an integer program after each job, which takes longer than many jobs do.
 all: $(READY)
@@ -36,8 +36,12 @@ bench: $(READY)
 findings: $(READY)
 	.venv/bin/python scripts/findings.py
 
+equivalent: $(READY)
+	.venv/bin/python scripts/equivalent.py
+
 lint: $(READY)
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
+	.venv/bin/lint-imports --no-cache
 	.venv/bin/mypy
 	.venv/bin/snakemake --lint
