@@ -4,6 +4,7 @@ import shutil
 import warnings
 from dataclasses import dataclass, replace
 from importlib import import_module
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -101,7 +102,8 @@ def profile(
         return replace(text, text_tags=tag_words(read[text.name].split(), tagger)["tag"].to_numpy(dtype=str))
 
     loading = Loading(dtype, device, revision, trust_remote_code)
-    with measured([(model, tokenizer)], parts, loading, output) as runs:
+    # Shards of a named model wait in the cache, where a call with any `out` finds them.
+    with measured([(model, tokenizer)], parts, loading, None if isinstance(model, str | PathLike) else output) as runs:
         (run,) = runs["profile"]
         scores = report.scores(run, settings.score)
         scores = replace(scores, measured=[described(text) for text in scores.measured])

@@ -9,7 +9,7 @@ import torch
 
 import lim
 from lim.cli.main import main
-from lim.instruments.conductance import run as shards
+from lim.instruments.conductance import run, shards
 from tests.support.plain_captum import plain_captum
 from tests.support.tiny_models import STORY, sentencepiece_tokenizer, tiny_model
 
@@ -74,7 +74,7 @@ def test_windows_that_are_not_finite_are_counted_and_left_out(letter, lost, stor
 def test_an_interrupted_run_resumes_at_its_last_shard(toy_folder, story, tmp_path, own_cache, monkeypatch):
     monkeypatch.setattr(shards, "SHARD_WINDOWS", 2)
     settings = {"window": 2, "max_windows": 5, "steps": 6}
-    unbroken, integrate, started = lim.profile(toy_folder, story, **settings), shards.integrate, []
+    unbroken, integrate, started = lim.profile(toy_folder, story, **settings), run.integrate, []
 
     def failing_once(model, paths, *rest):
         started.append(paths[0].window.start)
@@ -82,14 +82,15 @@ def test_an_interrupted_run_resumes_at_its_last_shard(toy_folder, story, tmp_pat
             raise KeyboardInterrupt
         return integrate(model, paths, *rest)
 
-    monkeypatch.setattr(shards, "integrate", failing_once)
+    monkeypatch.setattr(run, "integrate", failing_once)
     with pytest.raises(KeyboardInterrupt):
         lim.profile(toy_folder, story, out=tmp_path / "out", **settings)
     assert not (tmp_path / "out").exists()
+    assert len(list(own_cache.rglob("*.zip"))) == 1
     story.write_text(story.read_text().replace(" ", "\r\n"), encoding="utf-16")
     pd.testing.assert_frame_equal(lim.profile(toy_folder, story, **settings).conductance, unbroken.conductance)
     assert started == [0, 2, 2, 4]
-    assert not list(own_cache.rglob("*.parquet"))
+    assert not list(own_cache.rglob("*.zip"))
 
 
 @pytest.mark.parametrize(
