@@ -76,9 +76,12 @@ class Pieces:
         return None
 
     def reject(self, name: str, cause: str = "damaged") -> None:
+        from tqdm import tqdm
+
         assert self.folder
         moved = set_aside(self.folder / name, self._aside, f"{self.folder.name}-{name}")
-        warnings.warn(f"{self.folder / name}: {cause}; it is set aside as {moved}, and made again", stacklevel=1)
+        with tqdm.external_write_mode():  # not on a progress bar's line
+            warnings.warn(f"{self.folder / name}: {cause}; it is set aside as {moved}, and made again", stacklevel=1)
 
     def discard(self) -> None:
         """Delete what `within` has kept. Other keys' pieces stay."""
