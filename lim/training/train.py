@@ -38,7 +38,10 @@ def train(
     On SIGTERM the state is saved and the process exits. The result holds the ranks' process group.
     """
     alarm = Alarm(training.save_seconds)
-    with listening(alarm.hear):
+    # Under autocast, oneDNN's LSTM fails on a processor without bf16.
+    lacks_bf16 = torch.backends.mkldnn.is_available() and not torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    onednn = training.precision == "fp32" or not lacks_bf16
+    with listening(alarm.hear), torch.backends.mkldnn.flags(onednn, allow_tf32=None):
         accelerator = start_accelerator(training)
         torch.manual_seed(seed)
         model = build_model(shape, len(dataset.vocabulary.tokens), dataset.sequence_length)

@@ -1,6 +1,7 @@
 import json
 import math
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -19,6 +20,7 @@ from lim.models.scratch import load_checkpoint
 from lim.models.scratch.build import build_model
 from lim.plan.node import Node, run_node
 from lim.registry import FAMILIES
+from lim.runner.notices import failure
 from lim.store.paths import WORKFLOW
 from lim.tasks.vocabulary import PAD
 from lim.training.batches import Batches
@@ -171,14 +173,22 @@ def test_a_wrong_world_size_and_a_diverged_run_are_refused(make_dataset, tmp_pat
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.parametrize("rate", [1e30, 1e38], ids=["finite weights that overflow", "infinite weights"])
+def test_a_run_that_diverges_on_its_last_step_is_refused(make_dataset, tmp_path, rate):
+    settings = {"steps": 1, "warmup_steps": 0, "optimiser": "adamw", "learning_rate": rate}
+    with pytest.raises(LimError, match=r"training\.learning_rate: the loss is not finite after step 1; lower it"):
+        trained(make_dataset(), tmp_path, ShapeSettings(family="gpt2", width=16, layers=1), **settings)
+    assert not (tmp_path / "out").exists()
+
+
 def start_script(dataset, folder, **changes):
     settings = {"shape": SHAPE, "training": TRAINING.changed(changes), "seed": 1}
     node = run_node("train", "run", settings, {"dataset": Node("dataset", "lists", dataset.folder, {})})
     order = {**node.order(), "folder": str(folder / "out"), "scratch": str(folder / "scratch")}
     (folder / "order.json").write_text(json.dumps(order))
-    with (folder / "order.json").open() as stdin:
+    with (folder / "order.json").open() as stdin, (folder / "log").open("w") as log:
         command = [sys.executable, WORKFLOW / "workflow/scripts/train.py"]
-        return subprocess.Popen(command, stdin=stdin, env={**os.environ, "PYTHONPATH": str(WORKFLOW)})
+        return subprocess.Popen(command, stdin=stdin, stderr=log, env={**os.environ, "PYTHONPATH": str(WORKFLOW)})
 
 
 def stop_once_saved(process, folder, number):
@@ -193,9 +203,16 @@ def stop_once_saved(process, folder, number):
 def test_a_killed_job_ends_as_an_unbroken_one(make_dataset, tmp_path):
     dataset = make_dataset("combined")
     stop_once_saved(start_script(dataset, tmp_path, steps=100, save_seconds=0), tmp_path, signal.SIGKILL)
+    assert failure(tmp_path / "log").startswith("the job was stopped")
     resumed = trained(dataset, tmp_path, steps=100)
     assert 0 < record(resumed)["resumed_at"] < 100
     assert_same_run(resumed, trained(dataset, tmp_path / "whole", steps=100))
+
+
+def test_a_terminated_job_is_explained_by_its_last_words_and_not_by_its_bar(make_dataset, tmp_path):
+    stop_once_saved(start_script(make_dataset(), tmp_path, steps=5000, save_seconds=0), tmp_path, signal.SIGTERM)
+    assert "%|" in (tmp_path / "log").read_text()
+    assert re.fullmatch(r"stopped and saved at step \d+ of 5000; run again to go on", failure(tmp_path / "log"))
 
 
 def test_two_ranks_equal_one_and_save_when_their_job_is_terminated(make_dataset, tmp_path):
