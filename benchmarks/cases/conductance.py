@@ -15,7 +15,7 @@ from lim.config.profiles import RuleSettings
 from lim.instruments.conductance.input_path import InputPath, baseline_embedding, input_path
 from lim.instruments.conductance.integrate import integrate, tuned
 from lim.models.blocks import find_blocks
-from lim.models.families import FAMILIES
+from lim.models.families import ADAPTERS
 from lim.texts.windows import make_window
 from lim.texts.words import DEFAULT_TEXTS, read_words
 
@@ -116,7 +116,7 @@ def arithmetic_rate() -> Comparison:
     def weights(module: torch.nn.Module) -> int:
         return sum(parameter.numel() for parameter in module.parameters() if parameter.ndim == 2)
 
-    last_only = sum(weights(blocks[-1].get_submodule(name)) for name in FAMILIES["gpt2"].position_wise)
+    last_only = sum(weights(blocks[-1].get_submodule(name)) for name in ADAPTERS["gpt2"].position_wise)
     forward = sum((weights(blocks) - last_only) * len(path) + last_only for path in _paths(loaded, count))
     backward = forward - sum(weights(blocks[0]) * len(path) for path in _paths(loaded, count))
     operations = 2 * 51 * (forward + backward)

@@ -38,7 +38,7 @@ class Reader:
         # A recurrent state cannot be wound back, so such a model reads everything anew.
         self._rewinds = not getattr(model, "_is_stateful", False) and kinds <= {"full_attention", "sliding_attention"}
         if self._rewinds and "cache" not in parameters:
-            warnings.warn(f"{type(model).__name__} takes no cache, so each token is slow to decode", stacklevel=1)
+            warnings.warn(f"{type(model).__name__} has no argument `cache`, so it decodes slowly", stacklevel=1)
             self._rewinds = False
         # These rotary types choose their frequencies by the length of the first pass.
         adaptive = (getattr(config, "rope_parameters", None) or {}).get("rope_type") in ("dynamic", "longrope")

@@ -1,10 +1,12 @@
 import html
 import re
+import weakref
 
 import pandas as pd
 import pytest
 
 import lim
+from lim.backends import local
 from lim.config.schema import Config
 from lim.instruments.retrieval import run as retrieve
 from lim.plan.audit import audit_study, distinct_labels
@@ -17,6 +19,7 @@ SMALL = {
     "sinks": {"length": 16, "samples": 2},
     "profile": {"window": 3, "max_windows": 4, "steps": 4},
 }
+BRIEF = {**SMALL, "retrieval": {"tasks": "key_value", "items": 3, "trials": 2, "max_new_tokens": 2, "remedies": "all"}}
 MARKUP = "<img src=x onerror=alert(1)> $a_1$ & {{7*7}}"
 
 
@@ -70,11 +73,34 @@ def test_an_interrupted_audit_resumes_but_not_with_other_weights(tmp_path, monke
     with pytest.raises(KeyboardInterrupt):
         audit(retrained, 5)
 
-    monkeypatch.setattr("lim.instruments.prompted_recall.run.greedy_replies", lambda *_: pytest.fail("recalled again"))
+    monkeypatch.setattr("lim.backends.local.greedy_replies", lambda *_: pytest.fail("recalled again"))
     monkeypatch.setattr("lim.instruments.conductance.run.integrate", None)
     resumed = audit(model, 5)  # of 16
     for name in ("answers", "events", "profile"):
         pd.testing.assert_frame_equal(getattr(resumed, name), getattr(unbroken, name))
+
+
+@pytest.mark.filterwarnings("ignore:mamba has no adapter")
+def test_a_model_without_attention_is_audited_without_sinks(tmp_path):
+    result = lim.audit(small_causal("mamba"), tokenizer=TOKENIZER, out=tmp_path, **BRIEF)
+    assert result.left_out == ["mamba: has no attention, and so no sinks"]
+    assert "Left out. mamba: has no attention, and so no sinks." in (tmp_path / "report.html").read_text()
+    assert result.sinks.empty
+    assert not any(getattr(result, name).empty for name in ("retrieval", "spc", "profile"))
+
+
+def test_a_model_is_freed_before_the_next_is_loaded(toy_folder, own_cache, monkeypatch):
+    load, weights, alive = local.load_pretrained, [], []
+
+    def watched(*arguments, **options):
+        alive.append(sum(weight() is not None for weight in weights))
+        loaded = load(*arguments, **options)
+        weights.extend(map(weakref.ref, loaded.model.parameters()))
+        return loaded
+
+    monkeypatch.setattr(local, "load_pretrained", watched)
+    lim.audit([toy_folder, toy_folder], **BRIEF)
+    assert alive == [0, 0]
 
 
 def test_the_last_model_is_checked_before_the_first_runs(tmp_path):

@@ -98,7 +98,7 @@ def test_snapshots_are_the_untrained_model_and_that_of_a_shorter_run(make_datase
 def test_a_list_profile_explains_the_first_item_of_each_response(make_dataset, make_model):
     dataset = make_dataset("combined")
     model = make_model("gpt2", dataset, init_scale=0.1)
-    scores, windows = (table.to_pandas() for table in list_conductance(model, dataset, 3))
+    scores, windows = list_conductance(model, dataset, 3).values()
     recalled = recall_events(model, dataset, limit=3)
     for row in windows.itertuples():
         ids, end = recalled.sequences[row.window], recalled.prompt_lengths[row.window]

@@ -23,6 +23,8 @@ def small_causal(family, **changes):
     """Weights are large enough for attention to be far from even."""
     tokens = {"vocab_size": 257, "bos_token_id": 256, "eos_token_id": 256, "pad_token_id": 256}
     settings = {**_SHAPE, **tokens, "initializer_range": 0.3, **_EXTRA.get(family, _MODERN), **changes}
+    if family == "mamba":  # as in a published config
+        del settings["num_attention_heads"]
     torch.manual_seed(0)
     model = AutoModelForCausalLM.from_config(AutoConfig.for_model(family, **settings)).eval()
     for name, parameter in model.named_parameters():

@@ -12,7 +12,7 @@ from lim.instruments.conductance.input_path import baseline_embedding, input_pat
 from lim.instruments.conductance.integrate import integrate
 from lim.instruments.conductance.patching import patching_effects
 from lim.models.blocks import find_blocks
-from lim.models.families import FAMILIES
+from lim.models.families import ADAPTERS
 from lim.texts.windows import make_window
 from tests.support.plain_captum import plain_captum, relative_l1
 from tests.support.tiny_models import STORY, sentencepiece_tokenizer, tiny_model
@@ -28,7 +28,7 @@ def integrals(model, paths, doubled=False, **settings):
     return [found[path] for path in paths]
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", ADAPTERS)
 def test_equals_captum_alone_and_in_a_batch_of_unequal_lengths(family, tokenizer):
     model = tiny_model(family)
     paths = paths_of(model, tokenizer, (0, 5, 18))

@@ -4,8 +4,8 @@ import pytest
 
 import lim
 from lim.backends.local import load_pretrained
+from lim.backends.prompts import prompt_ids
 from lim.config.audit import RecallSettings
-from lim.instruments.prompted_recall.run import greedy_replies
 from lim.instruments.prompted_recall.trials import memory_trial, parse_reply
 from tests.support.small_causal import small_causal
 from tests.support.stand_ins import TOKENIZER, StandIn
@@ -55,10 +55,11 @@ def test_a_stand_in_gives_the_curves_that_it_was_built_for(tmp_path):
 def test_padding_and_shipped_decoding_settings_change_no_reply(family):
     loaded = load_pretrained(small_causal(family), TOKENIZER)
     trials = [memory_trial(TOKENIZER, "running_span", n, RecallSettings(list_length=7, shots=1)) for n in (1, 2, 3)]
-    assert len({len(trial.prompt) for trial in trials}) > 1
-    alone = [greedy_replies(loaded, [trial])[0] for trial in trials]
+    prompts = [trial.prompt for trial in trials]
+    assert len({len(prompt_ids(TOKENIZER, prompt)) for prompt in prompts}) > 1
+    alone = [loaded.replies_to([prompt])[0] for prompt in prompts]
     loaded.model.generation_config.repetition_penalty = 5.0
-    assert greedy_replies(loaded, trials) == alone
+    assert loaded.replies_to(prompts) == alone
     assert loaded.model.generation_config.repetition_penalty == 5.0
 
 

@@ -8,6 +8,7 @@ from lim.instruments.recall.decode import NOTHING, decode
 from lim.instruments.recall.run import recall_events
 from lim.registry import FAMILIES
 from lim.tasks.vocabulary import END, PAD, SEPARATOR
+from tests.support.small_causal import small_causal
 
 
 def next_logits(model, prompt, response):
@@ -122,13 +123,29 @@ def test_spare_ids_of_a_published_vocabulary_are_intrusions(make_dataset, make_m
 
 @pytest.mark.parametrize(
     ("family", "changes"),
-    [("gpt2", {}), ("llama", {}), ("llama", {"key_value_heads": 1}), ("variant", {"view": "bidirectional"})],
+    [
+        *((family, {}) for family in FAMILIES),
+        ("llama", {"key_value_heads": 1}),
+        ("variant", {"view": "bidirectional"}),
+        ("variant", {"positions": "learned"}),
+        ("mamba", None),  # as a user would add it: its cache is a state, not keys and values
+    ],
 )
-def test_the_layout_for_large_batches_changes_nothing(make_dataset, make_model, monkeypatch, family, changes):
+def test_decoding_through_the_cache_equals_uncached_passes(make_dataset, make_model, family, changes):
     dataset = make_dataset("combined")
-    model = make_model(family, dataset, **changes)
-    usual = recall_events(model, dataset)
-    monkeypatch.setattr("lim.instruments.recall.decode_cache.LEAST_BATCH", 1)
-    turned = recall_events(model, dataset)
-    assert turned.sequences == usual.sequences
-    assert turned.first_step["p"].tolist() == pytest.approx(usual.first_step["p"].tolist(), abs=1e-5)
+    model = small_causal(family) if changes is None else make_model(family, dataset, **changes)
+    prompts, steps = torch.tensor(next(dataset.test_blocks()).probes[0].prompt[:3]).long(), 5
+    logits, fed = [], []
+
+    def watch(_module, _arguments, inputs, output):
+        fed.append(inputs.get("decoder_input_ids", inputs.get("input_ids")).shape[1])
+        logits.append(output.logits[:, -1])
+
+    with model.register_forward_hook(watch, with_kwargs=True):
+        tokens = decode(model, prompts, torch.full((3, 1), steps), torch.tensor([NOTHING]), prompts).tokens
+    assert fed[1:] == [1] * (steps - 1)
+    for row, (prompt, response) in enumerate(zip(prompts.tolist(), tokens.tolist(), strict=True)):
+        for step in range(steps):
+            expected = next_logits(model, prompt, response[:step])
+            torch.testing.assert_close(logits[step][row], expected, atol=1e-4, rtol=1e-4)
+            assert response[step] == expected.argmax()

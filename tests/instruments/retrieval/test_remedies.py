@@ -9,14 +9,15 @@ import lim
 from lim.backends.reader import Reader
 from lim.instruments.retrieval.questions import Question
 from lim.instruments.retrieval.reorder import bm25, to_edges
-from lim.instruments.retrieval.rotary import FAMILIES, rescaled_positions
+from lim.instruments.retrieval.rotary import rescaled_positions
+from lim.models.families import ROTARY
 from lim.models.toy import toy_tokenizer
 from tests.support.small_causal import random_ids, small_causal, state_of
 
 close = partial(torch.testing.assert_close, atol=1e-3, rtol=1e-3)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", ROTARY)
 def test_one_ratio_for_all_heads_is_linear_scaling_and_a_ratio_of_one_is_nothing(family):
     model, ids = small_causal(family), random_ids(2, 14)
     before, plain = state_of(model), model(ids).logits

@@ -96,13 +96,32 @@ def test_a_remedy_is_compared_only_on_the_questions_that_it_got():
     assert changes.loc[1, "effect"] == "unclear"
 
 
+def read_in_turn(model, reader, first, second):
+    """Compare the reader with fresh passes. For each sequence, the number of tokens in each of the reader's passes."""
+    fed = []
+    for tokens, last in [(first, 3), (first[:12] + second[:5], 2), (first[:9], 4), (second, 1), (second, 2)]:
+        expected = model(torch.tensor([tokens])).logits[0, -last:]
+        fed.append([])
+        with model.get_input_embeddings().register_forward_pre_hook(lambda _, ids: fed[-1].append(ids[0].shape[1])):
+            torch.testing.assert_close(reader.logits(tokens, last), expected, atol=1e-3, rtol=1e-3)
+    return fed
+
+
 @pytest.mark.parametrize("family", ["gpt2", "gpt_neo", "llama", "mistral", "bloom", "mamba"])
 def test_a_reader_that_winds_back_equals_a_fresh_pass(family):
     model, (first, second) = small_causal(family), random_ids(2, 20).tolist()
-    reader = Reader(model, chunk=7)
-    for tokens, last in [(first, 3), (first[:12] + second[:5], 2), (first[:9], 4), (second, 1), (second, 2)]:
-        expected = model(torch.tensor([tokens])).logits[0, -last:]
-        torch.testing.assert_close(reader.logits(tokens, last), expected, atol=1e-3, rtol=1e-3)
+    fed = read_in_turn(model, Reader(model, chunk=7), first, second)
+    # A recurrent state cannot be wound back.
+    assert fed == ([[20], [17], [9], [20], [20]] if family == "mamba" else [[7, 7, 6], [5], [4], [7, 7, 6], [2]])
+
+
+def test_a_cache_by_another_name_is_not_given_up_silently():
+    model, (first, second) = small_causal("gpt2"), random_ids(2, 20).tolist()
+    forward = model.forward
+    model.forward = lambda input_ids, memory=None, **options: forward(input_ids, cache=memory, **options)
+    with pytest.warns(UserWarning, match="GPT2LMHeadModel has no argument `cache`, so"):
+        reader = Reader(model, chunk=7)
+    assert read_in_turn(model, reader, first, second) == [[20], [17], [9], [20], [20]]
 
 
 def test_answers_equal_one_plain_pass_each_and_the_model_is_left_as_it_was():
