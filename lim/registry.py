@@ -49,22 +49,32 @@ ALWAYS_AUDITED = ("retrieval", "recall", "sinks", "profile")
 
 #: A plugin `mine.py` is the module `lim_plugins.mine.mine`, so that each imports helpers from its own folder.
 PLUGIN_PACKAGE = "lim_plugins"
-#: The plugins in use: their files, the tables that each figure draws, and the families with an encoder.
+#: The plugins in use: their files, the tables that each figure draws, and what is unusual about their families.
 PLUGINS: dict[str, Path] = {}
 FIGURES: dict[str, list[str]] = {}
 _WITH_ENCODER: set[str] = set()
+_WITHOUT_ATTENTION: set[str] = set()
 
 
 def load_task(name: str) -> ModuleType:
     if name not in TASKS:
         raise unknown("task", name, TASKS)
-    return import_module(TASKS[name])
+    return _load(name, TASKS[name])
 
 
 def load_family(name: str) -> ModuleType:
     if name not in FAMILIES:
         raise unknown("family", name, FAMILIES)
-    return import_module(FAMILIES[name])
+    return _load(name, FAMILIES[name])
+
+
+def _load(name: str, module: str) -> ModuleType:
+    try:
+        return import_module(module)
+    except (ImportError, SyntaxError) as error:  # a helper or a library that a plugin lacks
+        if name not in PLUGINS:
+            raise
+        raise LimError(f"{PLUGINS[name]}: {str(error).replace(f'{PLUGIN_PACKAGE}.{name}.', '')}") from None
 
 
 def load_instrument(name: str, part: str = "") -> ModuleType:
@@ -82,6 +92,10 @@ def is_decoder_only(family: str) -> bool:
     return family in DECODER_ONLY or (family in PLUGINS and family not in _WITH_ENCODER)
 
 
+def may_have_sinks(family: str) -> bool:
+    return is_decoder_only(family) and family not in _WITHOUT_ATTENTION
+
+
 def plugin_module(name: str) -> str:
     return f"{PLUGIN_PACKAGE}.{name}.{name}"
 
@@ -95,7 +109,7 @@ def use_plugins(files: Iterable[str | Path]) -> None:
                 del table[name]
     for module in [module for module in sys.modules if module.partition(".")[0] == PLUGIN_PACKAGE]:
         del sys.modules[module]
-    for forgotten in (PLUGINS, FIGURES, _WITH_ENCODER):
+    for forgotten in (PLUGINS, FIGURES, _WITH_ENCODER, _WITHOUT_ATTENTION):
         forgotten.clear()
     for path in paths:
         _register(path)
@@ -119,8 +133,10 @@ def _register(path: Path) -> None:
         TASKS[name] = plugin_module(name)
     elif {"MODEL", "build"} <= held.keys():
         FAMILIES[name] = plugin_module(name)
-        if "ENCODER_DECODER" in held and ast.unparse(held["ENCODER_DECODER"]).endswith("True"):
+        if _flag(path, held, "ENCODER_DECODER", default=False):
             _WITH_ENCODER.add(name)
+        if not _flag(path, held, "ATTENTION", default=True):
+            _WITHOUT_ATTENTION.add(name)
     elif isinstance(draw := held.get("draw"), ast.FunctionDef):
         FIGURES[name] = [argument.arg for argument in (*draw.args.args, *draw.args.kwonlyargs)]
     else:
@@ -128,6 +144,16 @@ def _register(path: Path) -> None:
             f"plugins: {path} is neither a task (ITEMS, examples, probes), a family (MODEL, build) nor a figure (draw)"
         )
     PLUGINS[name] = path
+
+
+def _flag(path: Path, held: dict[str, ast.stmt], name: str, default: bool) -> bool:
+    """Planning must not import a family, so its flags are read from the source."""
+    match held.get(name):
+        case None:
+            return default
+        case ast.Assign(value=ast.Constant(value=bool(flag))) | ast.AnnAssign(value=ast.Constant(value=bool(flag))):
+            return flag
+    raise LimError(f"plugins: {path}: {name} must be written out as True or False")
 
 
 def bound_names(statement: ast.stmt) -> list[str]:

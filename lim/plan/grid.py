@@ -11,7 +11,7 @@ from lim.config.experiments import Experiment
 from lim.config.schema import Config
 from lim.config.training import DataSettings, ShapeSettings, TrainingSettings
 from lim.errors import LimError, unknown
-from lim.registry import TASKS, is_decoder_only
+from lim.registry import TASKS, is_decoder_only, may_have_sinks
 from lim.tasks.trials import is_completion
 
 MAX_RUNS = 10_000
@@ -106,9 +106,12 @@ def _expand(name: str, config: Config) -> Iterator[Cell]:
         named = {key: _shown(value) for _, key, value in itertools.chain(*chosen)}
         if data.ordered_share and not is_completion(task):  # always named, since it puts primacy into the data
             named["ordered_share"] = _shown(data.ordered_share)
+        attends = may_have_sinks(shape.family)
         if experiment.only_with_sinks:
-            if not (sweeps and experiment.ablate and is_decoder_only(shape.family)) or training.snapshots:
-                raise LimError("only_with_sinks needs a sweep of decoder-only models, with ablate and no snapshots")
+            if not (sweeps and experiment.ablate and attends) or training.snapshots:
+                raise LimError(
+                    "only_with_sinks needs a sweep of decoder-only models with attention, with ablate and no snapshots"
+                )
             named["seeds"] = "those with a sink"
         yield Cell(
             name,
@@ -119,8 +122,8 @@ def _expand(name: str, config: Config) -> Iterator[Cell]:
             shape,
             training,
             experiment.seeds or config.seeds,
-            experiment.ablate,
-            experiment.sinks,
+            experiment.ablate and attends,
+            experiment.sinks and attends,
             tuple(map(_tick, chosen, sweeps)),
             experiment.only_with_sinks,
         )

@@ -8,11 +8,12 @@ from lim.plan.grid import model_label
 from lim.plan.node import Node
 from lim.plan.outputs import figure
 from lim.registry import FIGURES, PLUGINS, plugin_module
-from lim.store.code import summary
+from lim.store.code import code, summary
 
 
 def plugin_figures(config: Config, nodes: Sequence[Node]) -> list[Node]:
     """Each parameter of a plugin's `draw` names one of the tables among `nodes`, or is `palette`."""
+    _check_helpers()
     tables = {node.name: node for node in nodes if node.stage == "table"}
     tables |= {"curves": tables["all_curves"]} if "all_curves" in tables else {}
     known = {"palette": [model_label(name, shape) for name, shape in config.models.items()]}
@@ -29,3 +30,11 @@ def plugin_figures(config: Config, nodes: Sequence[Node]) -> list[Node]:
         module = plugin_module(name)
         figures.append(figure(config.name, name, summary(module) or name, drawn, module, **arguments))
     return figures
+
+
+def _check_helpers() -> None:
+    for name, path in PLUGINS.items():
+        try:
+            code(plugin_module(name))
+        except SyntaxError as error:
+            raise LimError(f"plugins: {path}: {error}") from None
