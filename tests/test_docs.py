@@ -1,5 +1,6 @@
 import re
 from pathlib import Path
+from pkgutil import resolve_name
 
 import pytest
 
@@ -15,6 +16,26 @@ PAGES = [ROOT / "README.md", ROOT / "config/README.md", *sorted((ROOT / "docs").
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_to_headings_find_them(page):
+    def headings(file):
+        titles = re.findall(r"^#+ (.*)", file.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+    links = re.findall(r"\]\((?!http)([^)#]*)#([^)]+)\)", page.read_text())
+    assert [link for link in links if link[1] not in headings(page.parent / link[0] if link[0] else page)] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_paths_and_dotted_names_exist(page):
+    text = page.read_text()
+    examples = re.findall(r"As `(\S+)`:", text)  # files that the reader is told to write
+    paths = re.findall(r"`((?:lim|tests|rules|scripts|workflow|benchmarks|profiles|envs|config)/[\w./-]*)`", text)
+    assert [path for path in paths if path not in examples and not (ROOT / path).exists()] == []
+    for name in re.findall(r"`(lim(?:\.\w+)+)", text):
+        resolve_name(name)
 
 
 def test_the_findings_table_is_that_of_the_committed_verdicts():

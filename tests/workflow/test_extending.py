@@ -1,36 +1,253 @@
-"""The examples in docs/extending.md, followed as they are written."""
+"""The examples in docs/extending.md, followed as they are written, and the recipes of the first release."""
 
+import json
 import re
+import shlex
+import shutil
+import sys
 
 import pandas as pd
 import pytest
+import torch
 
-from tests.support.workflow import ROOT, SMOKE, snakemake
+from lim.config.load import load_config
+from lim.errors import LimError
+from lim.formats.yaml import read_yaml
+from lim.instruments.recall.decode import NOTHING, decode
+from lim.plan.graph import Plan
+from lim.registry import use_plugins
+from tests.support.workflow import ROOT, call, copy_of_the_code, jobs, lim
+
+PAGE = (ROOT / "docs/extending.md").read_text()
+FILES = dict(re.findall(r"As `(\S+)`:\n\n```\w+\n(.*?)```", PAGE, re.DOTALL))
+COMMANDS = [line for block in re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL) for line in block.splitlines()]
+SMALL_AUDIT = "--lengths 160 --positions 3 --trials 2 --remedies reorder --recall-trials 1 --samples 1 --max-windows 10"
+
+
+def write(folder, *names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(FILES[name])
+
+
+def command(mark, **replaced):
+    """The arguments of the page's only command that holds `mark`."""
+    (line,) = [line for line in COMMANDS if mark in line]
+    return [str(replaced.get(word, word)) for word in shlex.split(line)[1:]]
+
+
+def edit(file, old, new):
+    text = file.read_text()
+    assert old in text
+    file.write_text(text.replace(old, new))
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """A working directory for plans that are made in this process."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    yield tmp_path
+    use_plugins([])
 
 
 @pytest.mark.workflow
-def test_a_new_task_and_its_sweep_take_one_file_each(code, tmp_path):
-    page = (ROOT / "docs/extending.md").read_text()
-    task, config = (re.search(rf"```{kind}\n(.*?)```", page, re.DOTALL)[1] for kind in ("python", "yaml"))
-    (code / "lim/tasks/first_half.py").write_text(task)
-    registry, line = code / "lim/registry.py", re.search(r"Add `(.*?)` to `TASKS`", page)[1]
-    registry.write_text(registry.read_text().replace("TASKS = {", f"TASKS = {{{line},"))
-    (tmp_path / "mine.yaml").write_text(config)
-    figure = "results/smoke/figures/dial_half.csv"
-    snakemake(
-        tmp_path, figure, "results/smoke/tables/claims.csv", "--configfile", tmp_path / "mine.yaml", *SMOKE, tree=code
-    )
-    tested = pd.read_csv(tmp_path / figure).query("measure == 'accuracy' and p.notna()")
-    assert set(tested["x"]) == {1, 2, 3, 4} and set(tested["value"]) == {0, 0.5}
+def test_a_task_is_a_plugin_whose_helper_is_watched_and_saved(tmp_path):
+    write(tmp_path, "halves.py", "first_half.py", "half.yaml")
+    lim(tmp_path, *command("half.yaml"))
+    tested = pd.read_csv(tmp_path / "results/smoke/figures/dial_half.csv").query("measure == 'accuracy' and p.notna()")
+    assert set(tested["x"]) == {1, 2, 3, 4}
+
+    edit(tmp_path / "halves.py", "    return", '    """The positions of the first half."""\n    return')
+    assert jobs(lim(tmp_path, *command("half.yaml"), "--dry-run")) == {}
+    edit(tmp_path / "halves.py", "// 2", "// 4")
+    again = lim(tmp_path, *command("half.yaml"), "--dry-run")
+    assert {"dataset", "train", "evaluate"} <= jobs(again).keys() and "Code changed" in again.stdout
+
+    shutil.copytree(tmp_path / "results", tmp_path / "elsewhere/results", copy_function=shutil.copy)
+    saved = command("half.yaml", **{"half.yaml": "results/smoke/config.yaml"})
+    assert jobs(lim(tmp_path / "elsewhere", *saved, "--dry-run")) == {}
 
 
 @pytest.mark.workflow
-@pytest.mark.xdist_group("smoke")
-def test_a_new_figure_takes_one_file_and_one_line(code, results):
-    section = (ROOT / "docs/extending.md").read_text().partition("## A figure")[2]
-    (code / "lim/plots/first_recall.py").write_text(re.search(r"```python\n(.*?)```", section, re.DOTALL)[1])
-    plan, line = code / "lim/plan/memory.py", re.search(r"Add `(.*?)` under `if recall:`", section)[1]
-    plan.write_text(plan.read_text().replace("    if recall:\n", f"    if recall:\n        {line}\n"))
-    snakemake(results, "all", *SMOKE, tree=code)
-    assert set(pd.read_csv(results / "results/smoke/figures/first_recall.csv")["x"]) == set(range(1, 9))
-    assert "Where recall begins." in (results / "results/smoke/report.html").read_text()
+def test_an_architecture_and_a_figure_are_plugins(tmp_path):
+    write(tmp_path, "mamba.py", "mamba.yaml", "first_recall.py")
+    lim(tmp_path, *command("runs.csv"))
+    (run,) = pd.read_csv(tmp_path / "results/smoke/tables/runs.csv").itertuples()
+    assert json.loads((tmp_path / run.train_run / "config.json").read_text())["model_type"] == "mamba"
+    assert (run.model, run.steps) == ("mamba", 12) and 0 <= run.accuracy <= 1
+
+    assert jobs(lim(tmp_path, *command("first_recall.png"))) == {"table": 1, "figure": 1}
+    drawn = pd.read_csv(tmp_path / "results/smoke/figures/first_recall.csv")
+    assert set(drawn["model"]) == {"mamba"} and set(drawn["x"]) == set(range(1, 9))
+
+    # Without pretrained models, `all` is what follows from this one run.
+    (tmp_path / "only.yaml").write_text("profiles: {models: [], random_twins: {models: []}}\naudit: {models: []}")
+    whole = command("first_recall.png", **{"results/smoke/figures/first_recall.png": "all"})
+    whole.insert(whole.index("mamba.yaml") + 1, "only.yaml")
+    assert not jobs(lim(tmp_path, *whole)).keys() & {"train", "sinks", "ablate"}
+    assert "Where recall begins." in (tmp_path / "results/smoke/report.html").read_text()
+
+
+def test_mamba_decodes_with_its_cache_as_without(here, make_model, make_dataset):
+    write(here, "mamba.py")
+    use_plugins(["mamba.py"])
+    model, prompts = make_model("mamba", make_dataset()), torch.arange(4, 16).reshape(2, 6)
+    tokens = decode(model, prompts, torch.full((2, 1), 5), torch.tensor([NOTHING]), prompts).tokens
+    whole = model(input_ids=torch.cat([prompts, tokens], dim=1), use_cache=False).logits
+    assert torch.equal(whole[:, 5:-1].argmax(dim=2), tokens)
+
+
+@pytest.mark.parametrize(
+    ("flag", "has_sinks", "figure"),
+    [("", True, "recall_behaviour"), ("ENCODER_DECODER = True", False, "architectures")],
+)
+def test_a_familys_flags_decide_what_is_planned(here, flag, has_sinks, figure):
+    write(here, "mamba.py", "mamba.yaml")
+    edit(here / "mamba.py", "ATTENTION = False", flag)
+    plan = Plan(load_config(read_yaml(here / "mamba.yaml")))
+    assert bool(plan.nodes("sinks")) == has_sinks and plan.find("figure", figure)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("absent.py", None, "absent.py: No such file"),
+        ("my-task.py", "", "named with letters, digits and _"),
+        ("notes.txt", "", "must be a Python file"),
+        ("torn.py", "def draw(:", r"torn.py: invalid syntax.*line 1"),
+        ("helped.py", "from .broken import x\ndef draw(runs): x()", r"invalid syntax \(broken.py, line 1"),
+        ("empty.py", "ITEMS = 'nouns'", "neither a task"),
+        ("gpt2.py", FILES["mamba.py"], "the name gpt2 is taken"),
+        ("vague.py", FILES["mamba.py"].replace("= False", "= not True"), "ATTENTION must be written out"),
+        ("completion.py", FILES["first_recall.py"], "there is a figure completion already"),
+        ("lost.py", "def draw(run): ...", "unknown table 'run'; did you mean 'runs'"),
+    ],
+    ids=lambda value: "" if value is None or " " in value else value,
+)
+def test_a_bad_plugin_is_refused_in_one_line(here, name, text, cause):
+    (here / "broken.py").write_text("def x(:")
+    if text is not None:
+        (here / name).write_text(text)
+    with pytest.raises(LimError, match=f"^plugins: .*{cause}"):
+        Plan(load_config({"preset": "smoke", "plugins": [name]}))
+
+
+@pytest.mark.parametrize(
+    ("helper", "cause"), [(None, "No module named 'halves'"), ("def early(:", r"invalid syntax \(halves.py, line 1")]
+)
+def test_a_task_without_its_helper_is_refused_in_one_line(tmp_path, helper, cause):
+    write(tmp_path, "first_half.py", "half.yaml")
+    if helper:
+        (tmp_path / "halves.py").write_text(helper)
+    refused = lim(tmp_path, "plan", "--configfile", "half.yaml", check=False)
+    assert refused.returncode == 1 and re.fullmatch(rf"lim: .*first_half.py: {cause}.*\n", refused.stdout)
+
+
+@pytest.fixture(scope="module")
+def with_instrument(tmp_path_factory):
+    """A checkout with one more folder and one more line."""
+    tree = copy_of_the_code(tmp_path_factory.mktemp("instrument") / "code")
+    write(tree, *(name for name in FILES if name.startswith("lim/instruments/nth_word/")))
+    line = re.search(r"Add `(.*?)` to `INSTRUMENTS`", PAGE)[1]
+    edit(tree / "lim/registry.py", "\nINSTRUMENTS = {", f"\nINSTRUMENTS = {{{line},")
+    return tree
+
+
+def test_an_instrument_is_a_command_and_a_part_of_an_audit(with_instrument, toy_folder, tmp_path):
+    assert "how well a model names" in lim(tmp_path, "--help", tree=with_instrument).stdout
+    done = lim(tmp_path, *command("lim nth_word", gpt2=toy_folder), tree=with_instrument)
+    assert re.search(r"is least sure of word \d of 8\.", done.stdout)
+    assert list(pd.read_csv(tmp_path / "nth/by_position.csv")["position"]) == list(range(1, 9))
+    assert (tmp_path / "nth/nth_word.png").exists()
+    assert json.loads((tmp_path / "nth/provenance.json").read_text())["settings"] == {"words": 8, "trials": 4}
+
+    lim(tmp_path, *command("lim audit", gpt2=toy_folder), *SMALL_AUDIT.split(), tree=with_instrument)
+    assert len(pd.read_csv(tmp_path / "audit/tables/nth_word/by_position.csv")) == 8
+    assert "How well a model names the n-th word" in (tmp_path / "audit/report.html").read_text()
+
+
+def test_an_instrument_refuses_bad_settings_in_one_line(with_instrument, toy_folder, tmp_path):
+    refused = lim(tmp_path, "nth_word", toy_folder, "--out", "nth", "--words", "1", tree=with_instrument, check=False)
+    assert refused.returncode == 1 and re.fullmatch(r"lim: words: .*\n", refused.stdout)
+    assert not (tmp_path / "nth").exists()
+
+
+@pytest.mark.workflow
+def test_an_instrument_is_a_rule_with_the_numbers_of_its_function(with_instrument, toy_folder, tmp_path):
+    write(tmp_path, "nth.yaml")
+    assert jobs(lim(tmp_path, *command("nth.yaml"), tree=with_instrument))["audit_nth_word"] == 1
+    story = ROOT / "lim/texts/defaults/story.txt"
+    program = f"import lim; found = lim.instrument('nth_word', {str(toy_folder)!r}, texts={str(story)!r}, trials=4)"
+    program += "; found.tables['by_position'].to_csv('function.csv', index=False)"
+    call([sys.executable, "-P", "-c", program], cwd=tmp_path, env={"PYTHONPATH": str(with_instrument)})
+    ruled = pd.read_csv(tmp_path / "results/smoke/audit/tables/nth_word/by_position.csv")
+    pd.testing.assert_frame_equal(ruled.drop(columns="model"), pd.read_csv(tmp_path / "function.csv"), rtol=1e-4)
+
+    tree = shutil.copytree(with_instrument, tmp_path / "edited")
+    edit(tree / "lim/instruments/nth_word/report.py", "idxmin", "idxmax")
+    assert jobs(lim(tmp_path, *command("nth.yaml"), "--dry-run", tree=tree)) == {"audit": 1}
+    edit(tree / "lim/instruments/nth_word/run.py", "What is word", "Name word")
+    assert jobs(lim(tmp_path, *command("nth.yaml"), "--dry-run", tree=tree)) == {"audit_nth_word": 1, "audit": 1}
+
+
+RELEASED_TASK = '''"""Recall the first half of the list, in any order."""
+
+import numpy as np
+
+from lim.config.training import DataSettings
+from lim.tasks.trials import Examples, Probe, Segment, any_order, joined
+from lim.tasks.vocabulary import END, START, STOP
+
+ITEMS = "nouns"
+
+
+def probes(lists: np.ndarray, data: DataSettings, rng: np.random.Generator) -> list[Probe]:
+    half = data.list_length // 2
+    asked = np.broadcast_to(np.arange(data.list_length) < half, lists.shape)
+    segment = Segment("half", cue=np.zeros(len(lists), dtype=int), asked=asked, longest=half, closer=END)
+    return [Probe(joined(START, lists, STOP), (segment,))]
+
+
+def examples(lists: np.ndarray, data: DataSettings, rng: np.random.Generator) -> Examples:
+    (probe,) = probes(lists, data, rng)
+    return any_order(probe, lists, data.ordered_share, rng)
+'''
+RELEASED_TABLE = """import pandas as pd
+
+
+def seeds(inputs, times):
+    return pd.DataFrame({"seeds": [times * len(inputs["evaluate"])]})
+"""
+RELEASED_CONFIG = """preset: smoke
+models:
+  mamba: {family: mamba, layers: 1, width: 16}
+experiments:
+  half: {models: [gpt2], tasks: [first_half], sweep: {data.ordered_share: [0.5]}, ablate: false}
+  state_space: {models: [mamba], tasks: [free_recall], ablate: false}
+run: [half, state_space]
+"""
+
+
+@pytest.mark.workflow
+def test_the_first_releases_recipes_still_work_in_a_checkout(code, tmp_path):
+    (code / "lim/tasks/first_half.py").write_text(RELEASED_TASK)
+    (code / "lim/models/scratch/mamba.py").write_text(FILES["mamba.py"].replace("ATTENTION = False\n", ""))
+    (code / "lim/plots/first_recall.py").write_text(FILES["first_recall.py"])
+    (code / "lim/measures/mine.py").write_text(RELEASED_TABLE)
+    registry = code / "lim/registry.py"
+    edit(registry, "\nTASKS = {", '\nTASKS = {"first_half": "lim.tasks.first_half",')
+    edit(registry, "\nFAMILIES = {", '\nFAMILIES = {"mamba": "lim.models.scratch.mamba",')
+    edit(registry, "\nDECODER_ONLY = (", '\nDECODER_ONLY = ("mamba", ')
+    figure = re.search(r"such as `(show\(.*?)` under `if recall:`", PAGE)[1]
+    table = 'study.others.append(derive("mine", "lim.measures.mine:seeds", recall, ["evaluate"], times=3))'
+    edit(code / "lim/plan/memory.py", "    if recall:\n", f"    if recall:\n        {figure}\n        {table}\n")
+    (tmp_path / "mine.yaml").write_text(RELEASED_CONFIG)
+
+    names = ("figures/dial_half", "figures/first_recall", "tables/mine")
+    targets = [f"results/smoke/{name}.csv" for name in names]
+    lim(tmp_path, "run", *targets, "--configfile", "mine.yaml", tree=code)
+    dial, first, mine = (pd.read_csv(tmp_path / target) for target in targets)
+    assert set(dial.query("measure == 'accuracy' and p.notna()")["x"]) == {1, 2, 3, 4}
+    assert set(first["model"]) == {"mamba"} and set(first["x"]) == set(range(1, 9))
+    assert list(mine["seeds"]) == [3]
