@@ -7,6 +7,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from lim.store.paths import remembered_digest
 from lim.store.provenance import Record, find_provenance, fingerprint, record_file
@@ -53,7 +54,7 @@ def objections(
     if harm := damage(artefact, record):
         yield f"{DAMAGED}: {harm}"
     elif record:
-        if record.get("code") not in accepted(codes.get(record.get("family", ""), codes[""])):
+        if record.get("code") not in accepted(code_for(record, codes)):
             yield CODE_CHANGED
         if record.get("contents", contents) != contents:
             yield SETTINGS_CHANGED
@@ -66,6 +67,11 @@ def has_changed(record: Record, path: str, source: Record | None) -> bool:
     if source and (read := record.get("read", {}).get(path)):
         return bool(read != fingerprint(source))
     return bool(source and source["created"] > record["created"])
+
+
+def code_for(facts: Mapping[str, Any], codes: Mapping[str, str]) -> str:
+    """The digest that counts for a run with these facts: that of its model's family, if that has its own."""
+    return codes.get(facts.get("family", ""), codes[""])
 
 
 def accepted(code: str) -> list[str]:

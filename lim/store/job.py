@@ -19,7 +19,7 @@ from filelock import FileLock
 
 from lim.errors import one_line_errors
 from lim.registry import use_plugins
-from lim.store.freshness import objections
+from lim.store.freshness import code_for, objections
 from lim.store.paths import PARTIAL, SET_ASIDE
 from lim.store.pieces import Pieces
 from lim.store.provenance import FILE_NAME, find_provenance, fingerprint, write_provenance
@@ -106,7 +106,7 @@ def execute(order: dict[str, Any], compute: Callable[[Job], None]) -> None:
                 read=read,
                 files=order["files"],
                 config=order.get("config"),
-                code=codes.get(job.facts.get("family", ""), codes[""]),
+                code=code_for(job.facts, codes),
                 contents=order["contents"],
                 threads=int(os.environ.get("OMP_NUM_THREADS", 0)) or None,
                 **{"seconds": round(time.monotonic() - started, 1), **job.facts},
