@@ -18,8 +18,10 @@ from lim.store.provenance import find_provenance
 #: Under `stale_checkpoints: ask`, a run that would discard this much training stops first.
 ASK_ABOVE_SECONDS = 3600
 MISSING = "not built"
-_RUNS = ("dataset", "train", "evaluate", "emergence", "sinks", "mask", "ablate")
-_RUNS += ("weights", "text", "tagger", "tags", "conductance", "patching")
+_RUNS = (
+    *("dataset", "train", "evaluate", "emergence", "sinks", "mask", "ablate"),
+    *("weights", "text", "tagger", "tags", "conductance", "patching"),
+)
 _CHOICES = "add `--config stale_checkpoints=keep` to go on using them, or `=retrain` to set them aside and train again"
 _MOST_NAMED = 10
 

@@ -5,7 +5,7 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -46,10 +46,10 @@ class Jobs:
 
     def users_file(self, role: str) -> Paths:
         """The user's file in this role, if the job has one."""
-        return lambda wildcards: [_outside(file) for own, file in self.node(wildcards).files.items() if own == role]
+        return lambda wildcards: _as_inputs(file for own, file in self.node(wildcards).files.items() if own == role)
 
     def plugins(self, wildcards: Wildcards) -> list[str]:
-        return [_outside(file) for file in self.node(wildcards).code.plugin_files]
+        return _as_inputs(self.node(wildcards).code.plugin_files)
 
     def threads(self, wildcards: Wildcards) -> int:
         return self.request(wildcards, 1).cores
@@ -85,6 +85,10 @@ class Jobs:
         return str(folder)
 
 
-def _outside(file: str | Path) -> str:
-    """A user's file may lie among the results. Its absolute path matches no rule's output."""
-    return str(Path(file).absolute() if Path(file).is_relative_to(RESULTS) else Path(file))
+def _as_inputs(files: Iterable[str | Path]) -> list[str]:
+    """One that lies among the results gets its absolute path, which matches no rule's output.
+
+    Snakemake takes braces for a wildcard, so a path with them goes unnamed. Its contents count all the same.
+    """
+    paths = (str(path.absolute() if path.is_relative_to(RESULTS) else path) for path in map(Path, files))
+    return [path for path in paths if "{" not in path]

@@ -21,7 +21,6 @@ from lim.plan.resources import GROUP_SIZE, Request, Site, load_site, request
 from lim.plan.scheduling import priorities
 from lim.plan.staleness import Staleness
 from lim.report.diagram import HEIGHT, WIDTH, Rule, draw_rules
-from lim.store.code import stage_files
 from tests.support.workflow import ROOT
 
 HOURS_ON_FOUR_GPUS = Cost(cpu_seconds=1e7, gpu_seconds=8 * 3600, memory_mb=16_000, gpu_memory_mb=30_000, gpus=4)
@@ -31,8 +30,8 @@ SITE = Site(partition="plain", gpu_partition="cards", large_gpu_partition="large
 def test_no_stored_run_depends_on_a_plot_or_a_measure():
     for node in Plan(load_config({"preset": "paper"})).nodes():
         if not node.suffixes:
-            modules = stage_files(node.stage, node.modules)
-            assert not [name for name in modules if name.startswith(("lim.plots", "lim.measures"))], node.stage
+            drawn_or_derived = r"lim\.(plots|stats|studies|report)|\.(figures?|report|curves|measures)\b"
+            assert not [name for name in node.code.modules if re.search(drawn_or_derived, name)], node.stage
 
 
 def test_the_first_figure_and_its_few_models_come_first():
@@ -90,7 +89,7 @@ def test_long_training_that_older_code_left_unfinished_is_not_lost_unasked(tmp_p
     saved = Path(f"{fresh[:-10]}0123456789")
     saved.mkdir(parents=True)
     (saved / "resume.pt").touch()
-    assert "1 unfinished training run stale" in asking.notice()
+    assert "1 unfinished training run stale" in next(asking.notices())
     with pytest.raises(LimError, match="stopped before discarding 1 unfinished"):
         asking.protect([node])
     for policy, scratch in [("keep", str(saved)), ("retrain", fresh)]:

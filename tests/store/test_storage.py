@@ -1,5 +1,8 @@
 import gzip
+import hashlib
 import json
+import subprocess
+import threading
 
 import pandas as pd
 import pytest
@@ -9,7 +12,7 @@ from lim.formats.tables import write_csv
 from lim.formats.text import read_text
 from lim.plan.node import run_node
 from lim.store.job import execute
-from lim.store.provenance import FORMAT_VERSION, read_provenance
+from lim.store.provenance import FORMAT_VERSION, git_state, read_provenance
 from lim.store.whole import whole_file, whole_files, whole_folder
 
 
@@ -54,9 +57,39 @@ def test_a_job_keeps_its_scratch_after_a_failure_and_records_its_provenance(tmp_
     execute(node.order(), compute)
     assert list(node.path.parent.iterdir()) == [node.path]
     record = read_provenance(node.path)
-    assert (record["settings"], record["revision"], record["code"]) == ({"seed": 3}, "abc", node.code)
+    assert (record["settings"], record["revision"], record["code"]) == ({"seed": 3}, "abc", node.code.of())
     assert record["format_version"] == 1 and "torch" in record["packages"]
+    assert record["outputs"] == {"result": {"size": 4, "sha256": hashlib.sha256(b"done").hexdigest()}}
     assert not (tmp_path / node.order()["scratch"]).exists()
+
+
+def test_a_job_that_waited_for_the_lock_uses_what_the_other_finished(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    order, started = run_node("train", "toy", {}).order(), []
+    second = threading.Thread(target=execute, args=(order, started.append))
+
+    def first(job):
+        second.start()
+        second.join(0.3)
+        assert second.is_alive()
+        (job.out / "weights").write_text("trained")
+
+    execute(order, first)
+    second.join()
+    assert not started and (tmp_path / order["folder"] / "weights").read_text() == "trained"
+
+
+def test_provenance_knows_the_commit_and_whether_the_tree_was_dirty(tmp_path, monkeypatch):
+    def git(*words):
+        return subprocess.check_output(["git", "-c", "user.name=t", "-c", "user.email=t@t", *words], cwd=tmp_path)
+
+    monkeypatch.setattr("lim.store.provenance.WORKFLOW", tmp_path)
+    assert git_state() is None
+    git("init", "--quiet")
+    git("commit", "--quiet", "--allow-empty", "--message=first")
+    assert git_state() == {"commit": git("log", "--format=%H").decode().strip(), "dirty": False}
+    (tmp_path / "new.py").touch()
+    assert git_state()["dirty"]
 
 
 def test_a_newer_format_is_refused(tmp_path):

@@ -42,7 +42,7 @@ def test_every_claim_has_a_verdict(smoke):
 def test_every_rule_ran_and_left_its_provenance(smoke):
     records = [*smoke.glob("results/runs/*/*/provenance.json"), *smoke.glob("results/smoke/**/provenance/*.json")]
     scripts = {script.stem for script in (ROOT / "workflow/scripts").glob("*.py")}
-    assert {read_provenance(record)["stage"] for record in records} == scripts
+    assert {re.sub("audit_.*", "instrument", read_provenance(record)["stage"]) for record in records} == scripts
     assert all(read_provenance(record)["threads"] >= 1 for record in records)
 
 
@@ -57,6 +57,15 @@ def test_a_deleted_figure_is_rebuilt_by_one_job(results):
     (results / target).unlink()
     assert jobs(snakemake(results, target, *SMOKE)) == {"figure": 1}
     assert (results / target).read_bytes() == before
+
+
+def test_each_rule_names_all_that_its_job_reads(tmp_path):
+    listing = snakemake(tmp_path, "all", "--dry-run", *SMOKE).stdout
+    named = re.findall(r"^(?:    input: (.*)\n)?    output: ([^,\n]*)", listing, re.M)
+    assert {output: set(filter(None, inputs.split(", "))) for inputs, output in named} == {
+        str(node.path): {*(str(parent.path) for parent in node.parents), *node.files.values()}
+        for node in Plan(load_config({"preset": "smoke"})).nodes()
+    }
 
 
 def test_the_dag_is_drawn(tmp_path):

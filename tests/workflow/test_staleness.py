@@ -14,7 +14,7 @@ TRAINER = "lim/training/train.py"
 AFTER_TRAINING = {"train", "evaluate", "sinks", "mask", "ablate", "emergence", "table", "figure", "page"}
 
 
-def edit(code, file, line="EDITED = True"):
+def edit(code, file, line="assert True"):
     with (code / file).open("a") as source:
         source.write(f"\n{line}\n")
 
@@ -51,9 +51,9 @@ def test_an_edited_plot_reruns_only_that_plot(results, code):
     assert jobs(dry_run(results, code)) == {"figure": 1, "page": 1}
 
 
-@pytest.mark.parametrize("measure", ["recall", "intervals"])
+@pytest.mark.parametrize("measure", ["instruments/recall/curves", "stats/intervals"])
 def test_an_edited_measure_reruns_no_model(results, code, measure):
-    edit(code, f"lim/measures/{measure}.py")
+    edit(code, f"lim/{measure}.py")
     assert set(jobs(dry_run(results, code))) == {"table", "figure", "page", "audit"}
 
 
@@ -63,6 +63,8 @@ def test_an_edited_trainer_reruns_training_and_what_follows_even_without_snakema
     done = dry_run(results, code)
     assert set(jobs(done)) == AFTER_TRAINING
     assert jobs(done)["train"] == len(checkpoints(results))
+    reasons = re.findall(r"^rule train:\n(?: +\w.*\n)*? +reason: (.*)", done.stdout, re.M)
+    assert reasons == ["Code changed"] * len(checkpoints(results))
     assert f"has made {len(checkpoints(results))} checkpoints" in done.stdout
 
     plan = lim(results, "plan", "--preset", "smoke", tree=code).stdout
@@ -82,6 +84,14 @@ def test_keep_keeps_checkpoints_whatever_code_changed(results, code):
     done = dry_run(results, code, "stale_checkpoints=keep")
     assert not {"dataset", "train"} & set(jobs(done))
     assert "are kept" in done.stdout
+
+
+def test_any_dear_stage_can_be_kept_through_an_edit(results, code):
+    edit(code, "lim/instruments/conductance/run.py")
+    asked = dry_run(results, code)
+    assert "conductance" in jobs(asked) and "keep_stale=[conductance]" in asked.stdout
+    assert jobs(dry_run(results, code, "keep_stale=[conductance]")) == {}
+    assert jobs(dry_run(results, code, "--rerun-triggers", "mtime")) == {}
 
 
 def test_hours_of_training_are_discarded_only_on_request_and_then_set_aside(results, code):

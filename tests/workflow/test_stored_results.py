@@ -1,0 +1,97 @@
+"""Results that are damaged, copied, or finished by another job."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import time
+
+import pandas as pd
+import pytest
+
+from tests.support.workflow import SMOKE, jobs, lim, snakemake
+
+pytestmark = [pytest.mark.workflow, pytest.mark.xdist_group("smoke")]
+
+
+def planned(folder, *arguments):
+    told = lim(folder, "plan", *arguments).stdout
+    return {rule: int(count) for rule, count in re.findall(r"^(\w+) +\d+ +([1-9]\d*) ", told, re.M)}
+
+
+def test_each_damaged_file_is_named_set_aside_and_made_again(results):
+    harms = {
+        "evaluate/rnn-*/events.parquet": lambda file: file.unlink(),
+        "evaluate/t5-*/events.parquet": lambda file: file.write_bytes(file.read_bytes()[:-20]),
+        "text/story-scrambled-*/words.txt": lambda file: file.write_text(file.read_text()[:400]),
+        "patching/*/patching.parquet": lambda file: file.write_bytes(file.read_bytes()[::-1]),
+        "tags/*/provenance.json": lambda file: file.write_text(""),
+    }
+    files = {next(results.glob(f"results/runs/{pattern}")): harm for pattern, harm in harms.items()}
+    before = {file: file.read_bytes() for file in files if file.suffix != ".json"}
+    for file, harm in files.items():
+        harm(file)
+    expected = planned(results, "--preset", "smoke")
+    done = snakemake(results, "all", *SMOKE)
+    assert jobs(done) == expected and "Traceback" not in done.stdout
+    for file in files:
+        assert f"lim: {file.parent.relative_to(results)} is damaged: {file.name} " in done.stdout
+        assert any(results.glob(f"results/runs/stale/{file.parent.name}-*"))
+    assert {file: file.read_bytes() for file in before} == before
+    assert len(list(results.glob("results/runs/stale/*"))) == len(files), "an input that came out the same spares a run"
+    assert jobs(snakemake(results, "all", "--dry-run", *SMOKE)) == {}
+
+
+def test_a_plain_copy_has_nothing_to_do_whatever_its_dates(smoke, tmp_path):
+    subprocess.run(["cp", "-r", smoke / "results", tmp_path], check=True)
+    for age, stage in enumerate(["dataset", "weights", "train", "conductance"]):
+        for path in tmp_path.glob(f"results/runs/{stage}/**/*"):
+            os.utime(path, (time.time() + 100 - age,) * 2)
+    assert planned(tmp_path, "--preset", "smoke") == jobs(snakemake(tmp_path, "all", *SMOKE)) == {}
+
+
+def test_a_figure_is_redrawn_without_the_users_config_and_files(tmp_path, toy_folder):
+    home, away = tmp_path / "home", tmp_path / "away"
+    shutil.copytree(toy_folder, home / "my model")
+    (home / "nouns {1}.txt").write_text("\n".join(f"noun{letter}" for letter in "abcdefghijklmnopqrst"))
+    (home / "tale.txt").write_text("One fish, two fish, and then a third swam slowly by. " * 3)
+    os.utime(home / "tale.txt", (time.time() + 86400,) * 2)
+    profiles = {"models": ["my model"], "random_twins": None, "long_window": None, "scramble": False}
+    config = {"preset": "smoke", "run": ["joint"], "data": {"nouns": "nouns {1}.txt"}, "texts": ["tale.txt"]}
+    (home / "mine.yaml").write_text(json.dumps(config | {"profiles": profiles, "audit": {"models": []}}))
+    figures = [f"results/smoke/figures/{name}.png" for name in ("task_demands", "layer_profiles")]
+    first = lim(home, "run", *figures, "--configfile", "mine.yaml").stdout
+    assert all(f"input: {name}" in first for name in ("tale.txt", "my model"))
+
+    shutil.copytree(home / "results", away / "results")
+    drawn = {figure: (away / figure).read_bytes() for figure in figures}
+    shutil.rmtree(home)
+    for figure in figures:
+        (away / figure).unlink()
+    assert jobs(lim(away, "run", *figures, "--configfile", "results/smoke/config.yaml")) == {"figure": 2}
+    assert {figure: (away / figure).read_bytes() for figure in figures} == drawn
+
+
+def test_why_follows_a_figure_back_and_checks_each_file(results, tmp_path):
+    figure = results / "results/smoke/figures/task_demands.pdf"
+    told = lim(tmp_path, "why", figure).stdout
+    runs = pd.read_csv(results / "results/smoke/tables/runs.csv").query("task == 'combined'")
+    for run in (*runs["train_run"], *runs["evaluate_run"]):
+        assert str(results / run) in told
+    assert all(words in told for words in ("training.steps=12", "torch=", "config=results/inputs/config-"))
+    assert "checksum" not in told
+
+    weights = results / runs["train_run"].iloc[0] / "model.safetensors"
+    was = weights.stat()
+    weights.write_bytes(weights.read_bytes()[::-1])
+    os.utime(weights, ns=(was.st_atime_ns, was.st_mtime_ns))
+    assert "[model.safetensors has another checksum]" in lim(tmp_path, "why", "--brief", figure).stdout
+    assert len(lim(tmp_path, "why", results / "results", check=False).stdout.splitlines()) == 1
+
+
+def test_a_forced_run_is_made_again(results):
+    mask = next(results.glob("results/runs/mask/*"))
+    snakemake(results, mask.relative_to(results), "--force", *SMOKE)
+    assert any(results.glob(f"results/runs/stale/{mask.name}-*/mask.json"))
+    assert not {"ablate", "mask"} & set(planned(results, "--preset", "smoke"))
