@@ -44,6 +44,9 @@ INSTRUMENTS = {
     "profile": "lim.instruments.conductance",
 }
 
+#: What lim reads from an instrument's `run.py`, and from its `report.py`.
+RUN_NAMES, REPORT_NAMES = ("NEEDS", "prepare", "run"), ("PARQUET", "tables", "summary", "figures")
+
 #: The instruments that every audit runs, and whose commands are written out in `lim.cli`.
 ALWAYS_AUDITED = ("retrieval", "recall", "sinks", "profile")
 

@@ -24,7 +24,11 @@ ENVIRONMENT = str(WORKFLOW / "envs" / "lim.yaml")
 
 made_by, users_file, plugins, threads = JOBS.made_by, JOBS.users_file, JOBS.plugins, JOBS.threads
 
-JOB = {"launch": JOBS.launch, "order": JOBS.order}
+# Snakemake does not watch a param that takes `input`. Watched, these would make a moved checkout look like a change.
+JOB = {
+    "launch": lambda wildcards, input: JOBS.launch(wildcards),
+    "order": lambda wildcards, input: JOBS.order(wildcards),
+}
 RESOURCES = {
     "mem_mb": lambda wildcards, attempt: JOBS.request(wildcards, attempt).memory_mb,
     "runtime": lambda wildcards, attempt: JOBS.request(wildcards, attempt).minutes,

@@ -3,6 +3,7 @@
 import argparse
 import re
 from pathlib import Path
+from typing import Any
 
 import lim
 from lim.cli.options import add_model_options, model_options
@@ -15,12 +16,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--texts", metavar="FILE", nargs="+", type=Path, help="if it reads any (default: lim's own)")
     for key, field in load_instrument(parser.get_default("command")).Settings.model_fields.items():
         default = "required" if field.is_required() else f"default: {field.get_default(call_default_factory=True)}"
+        listed = re.search(r"\b(tuple|list)\[", str(field.annotation))
+        kind: dict[str, Any] = {"metavar": "VALUE", "nargs": "+" if listed else None}
         parser.add_argument(
             f"--{key.replace('_', '-')}",
             dest=f"settings.{key}",
-            metavar="VALUE",
-            nargs="+" if re.search(r"\b(tuple|list)\[", str(field.annotation)) else None,
             help=f"{field.description or ''} ({default})".replace("%", "%%"),
+            **({"action": argparse.BooleanOptionalAction} if field.annotation is bool else kind),
         )
 
 

@@ -16,6 +16,7 @@ from typing import Any
 from lim.backends.base import Backend, Outline
 from lim.config.base import Settings
 from lim.errors import UnsuitableError
+from lim.registry import RUN_NAMES
 from lim.store.code import code
 from lim.store.paths import digest, file_digest
 from lim.store.pieces import Pieces
@@ -92,7 +93,9 @@ class Measurement:
         return {**model.facts(), **work.facts}
 
     def _key(self, model: Backend) -> list[Any]:
-        roots = (self._module.__name__, f"{__name__}.Measurement", type(model).__module__)
+        settings = type(self._settings)
+        roots = [f"{self._module.__name__}.{name}" for name in RUN_NAMES]
+        roots += [f"{settings.__module__}.{settings.__name__}", f"{__name__}.Measurement", type(model).__module__]
         given = [digest(list(self._given.texts.items())), {r: file_digest(f) for r, f in self._given.files.items()}]
         asked = [self._settings.resolved(), given]
         return [code(*roots).of(model.facts()["family"]), package_versions(), model.fingerprint, asked]

@@ -10,7 +10,7 @@ from lim.plan.outputs import Study
 from lim.plan.pretrained import distinct_labels, model_node, parameters
 from lim.plan.profiles import conductance_node
 from lim.plan.texts import Text, planned_texts
-from lim.registry import INSTRUMENTS
+from lim.registry import INSTRUMENTS, REPORT_NAMES, RUN_NAMES
 from lim.store.paths import PACKAGE, RESULTS, digest, file_digest
 
 #: What a trial costs under each remedy, against a plain one.
@@ -32,7 +32,7 @@ def audit_study(config: Config) -> Study:
     keys = {"audit": settings.resolved(), "templates": digest(templates)}
     cost = Cost(cpu_seconds=8 + 3 * len(settings.models))
     folder = RESULTS / config.name / "audit"
-    reports = tuple(f"{INSTRUMENTS[name]}.report" for name in inputs)
+    reports = tuple(f"{INSTRUMENTS[name]}.report.{own}" for name in inputs for own in REPORT_NAMES)
     return Study(
         others=[Node("audit", "report", folder, keys, inputs, modules=reports, cost=cost, suffixes=(".html",))]
     )
@@ -48,7 +48,7 @@ def _parts(model: str, settings: AuditSettings, texts: list[Text]) -> dict[str, 
             weights.name.rpartition("-")[0],
             {"dtype": settings.dtype, **keys},
             {"model": weights, **inputs},
-            modules=(f"{INSTRUMENTS[name]}.run", f"{INSTRUMENTS[name]}.Settings"),
+            modules=(*(f"{INSTRUMENTS[name]}.run.{own}" for own in RUN_NAMES), f"{INSTRUMENTS[name]}.Settings"),
             cost=_cost(model, tokens),
         )
 

@@ -11,7 +11,7 @@ from lim.errors import LimError, unknown
 from lim.plan.graph import Key, Plan, ancestors, key
 from lim.plan.node import Node
 from lim.registry import INSTRUMENTS
-from lim.store.freshness import DAMAGED, accepted, objections
+from lim.store.freshness import CODE_CHANGED, DAMAGED, accepted, is_other_code, objections
 from lim.store.paths import PARTIAL, SET_ASIDE
 from lim.store.provenance import find_provenance
 
@@ -107,18 +107,31 @@ class Staleness:
             node for node in nodes if node.stage == "train" and (node.path.exists() or key(node) in self._orphans)
         ]
         if self._must_ask(at_stake):
+            sources = (parent for node in at_stake if not self._objection(node) for parent in node.parents)
+            if lost := next((one.path for one in sources if self._is_damaged(one) or not one.path.exists()), None):
+                raise LimError(
+                    f"stopped before {self._describe(at_stake)} might be discarded; build {lost} by its path first, "
+                    "and what was trained on it stands if it comes out the same"
+                )
             raise LimError(f"stopped before discarding {self._describe(at_stake)}; {_CHOICES}")
 
     def _objection(self, node: Node) -> str:
         if key(node) not in self._objections:
-            inputs = [parent.path for parent in node.parents]
-            found = (
-                objections(node.path, node.code.digests, node.contents, inputs, self._find)
-                if node.path.exists()
-                else ()
-            )
-            self._objections[key(node)] = [why for why in found if why not in self.overlooked]
+            found = self._all_objections(node) if node.path.exists() else ()
+            self._objections[key(node)] = [why for why in found if why.partition(":")[0] not in self.overlooked]
         return next(iter(self._objections[key(node)]), "")
+
+    def _all_objections(self, node: Node) -> Iterator[str]:
+        inputs = [parent.path for parent in node.parents]
+        yield from objections(node.path, node.code.digests, node.contents, inputs, self._find)
+        # A deleted input is not made again for its own sake, so its code counts for what was made from it.
+        made, waiting = (self._find(node.path) or {}).get("upstream", {}), node.parents
+        for gone in waiting:  # grows as it is read
+            if not gone.path.exists() and key(gone) not in self._spared:
+                waiting += gone.parents
+                if (record := made.get(str(gone.path))) and is_other_code(record, gone.code.digests):
+                    yield f"{CODE_CHANGED}: that of {gone.path}, which is no longer stored"
+                    return
 
     def _is_damaged(self, node: Node) -> bool:
         return self._objection(node).startswith(DAMAGED)
@@ -139,6 +152,11 @@ class Staleness:
             if saves and not node.path.exists() and not self._own_save(node):
                 found[key(node)] = max(saves, key=lambda path: path.stat().st_mtime)
         return found
+
+    @cached_property
+    def _spared(self) -> set[Key]:
+        """What the config would keep if it were stored."""
+        return set(map(key, ancestors(node for node in self._plan.nodes() if node.stage in self._keeps)))
 
     @cached_property
     def _kept(self) -> set[Key]:

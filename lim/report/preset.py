@@ -78,7 +78,7 @@ def _facts(record: Mapping[str, Any]) -> dict[str, Any]:
     return {
         name: json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list) else value
         for name, value in record.items()
-        if name not in ("stage", "packages", "read") and value not in (None, "", {})
+        if name not in ("stage", "packages", "read", "upstream") and value not in (None, "", {})
     }
 
 

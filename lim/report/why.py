@@ -13,7 +13,10 @@ from lim.store.freshness import damage, has_changed
 from lim.store.provenance import FILE_NAME, Record, find_provenance, record_file
 
 #: What the lines before and after a record's other facts show, and what only staleness needs.
-_NOT_FACTS = ("format_version", "stage", "settings", "outputs", "git", "packages", "created", "read", "contents")
+_NOT_FACTS = (
+    *("format_version", "stage", "settings", "outputs", "git", "packages", "created"),
+    *("read", "upstream", "contents"),
+)
 
 
 def explain(path: Path, brief: bool = False) -> Iterator[str]:

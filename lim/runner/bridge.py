@@ -138,7 +138,11 @@ class Bridge:
                 Path(log).unlink(missing_ok=True)
             return self._is_ours(job)
 
-        _skip(DAG, "check_incomplete", lambda _dag: True)
+        async def incomplete_files(dag: Any) -> list[str]:
+            ours = {file for job in dag.jobs if self._is_ours(job) for file in job.output}
+            return [file for file in await marked(dag) if file not in ours]
+
+        marked, DAG.incomplete_files = DAG.incomplete_files, incomplete_files
         _skip(Job, "remove_existing_output", remove_logs)
         _skip(Job, "cleanup", lambda job, *_: self._is_ours(job))
 

@@ -83,12 +83,13 @@ class _Module:
         self.tree = ast.parse(path.read_bytes(), path)
         self.names: dict[str, list[str]] = {}
         self.loads = [name.rpartition(".")[0]]
-        #: What importing the module does besides defining names.
-        self.effects: list[_Definition] = []
+        self._effects: list[ast.stmt] = []
         statements: dict[str, list[ast.stmt]] = {}
         for statement in self.tree.body:
             self._read(statement, statements)
         self.defined = {bound: self._define(own) for bound, own in statements.items()}
+        #: What importing the module does besides defining names.
+        self.effects = [_Definition(self, self._effects)] if self._effects else []
 
     def imported(self, statement: ast.Import | ast.ImportFrom) -> dict[str, str]:
         """The dotted name behind each name that an import binds."""
@@ -105,25 +106,35 @@ class _Module:
         if level:
             return ".".join(filter(None, [*parts[:-level], name]))
         beside = f"{'.'.join(parts[:2])}.{name}"
-        return beside if parts[0] == PLUGIN_PACKAGE and locate(beside) else name
+        if parts[0] != PLUGIN_PACKAGE or name.partition(".")[0] == "lim":
+            return name
+        return (
+            beside if locate(beside) or any(PLUGINS[parts[1]].parent.joinpath(*name.split(".")).glob("*.py")) else name
+        )
 
     def _read(self, statement: ast.stmt, statements: dict[str, list[ast.stmt]]) -> None:
         if isinstance(statement, ast.Import | ast.ImportFrom):
             for bound, meaning in self.imported(statement).items():
                 self.names.setdefault(bound, []).append(meaning)
                 self.loads += [meaning, meaning.rpartition(".")[0]]
-            self.loads += [alias.name for alias in statement.names if isinstance(statement, ast.Import)]
+            self.loads += [self._absolute(a.name) for a in statement.names if isinstance(statement, ast.Import)]
         elif names := bound_names(statement):
             for bound in names:
                 statements.setdefault(bound, []).append(statement)
-                self.names[bound] = [f"{self.name}.{bound}"]
+                self.names[bound] = list(dict.fromkeys([f"{self.name}.{bound}", *self.names.get(bound, ())]))
+            if any(map(self._is_own, getattr(statement, "decorator_list", ()))):  # it may enter a table, unnamed
+                self._effects.append(statement)
         elif isinstance(statement, ast.If) and ast.unparse(statement.test).endswith("TYPE_CHECKING"):
             pass
         elif not (isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)):
-            self.effects.append(_Definition(self, [statement]))
+            self._effects.append(statement)
             for inner in ast.walk(statement):
                 if isinstance(inner, ast.Import | ast.ImportFrom):
                     self._read(inner, statements)
+
+    def _is_own(self, decorator: ast.expr) -> bool:
+        first = ast.unparse(decorator).partition("(")[0].partition(".")[0]
+        return any(meaning.startswith(("lim.", PLUGIN_PACKAGE)) for meaning in self.names.get(first, ()))
 
     def _define(self, statements: list[ast.stmt]) -> _Definition:
         match statements:
@@ -176,10 +187,12 @@ def _resolve(name: str) -> Iterator[_Definition | str]:
     module, (first, *rest) = _module(".".join(parts[:end])), parts[end:] or [""]
     if not first:
         yield from (module.defined[name] for name in sorted(module.defined))
-    elif first in module.defined:
-        yield from (module.defined[first], ".".join(rest))
     elif first in module.names:
-        yield from (found for meaning in module.names[first] for found in _resolve(".".join([meaning, *rest])))
+        for meaning in module.names[first]:
+            if meaning == f"{module.name}.{first}" and first in module.defined:
+                yield from (module.defined[first], ".".join(rest))
+            else:
+                yield from _resolve(".".join([meaning, *rest]))
     else:  # defined inside an `if` or a `try`, which counts as an effect
         yield from module.effects
         yield first

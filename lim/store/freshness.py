@@ -54,7 +54,7 @@ def objections(
     if harm := damage(artefact, record):
         yield f"{DAMAGED}: {harm}"
     elif record:
-        if record.get("code") not in accepted(code_for(record, codes)):
+        if is_other_code(record, codes):
             yield CODE_CHANGED
         if record.get("contents", contents) != contents:
             yield SETTINGS_CHANGED
@@ -67,6 +67,10 @@ def has_changed(record: Record, path: str, source: Record | None) -> bool:
     if source and (read := record.get("read", {}).get(path)):
         return bool(read != fingerprint(source))
     return bool(source and source["created"] > record["created"])
+
+
+def is_other_code(record: Record, codes: Mapping[str, str]) -> bool:
+    return record.get("code") not in accepted(code_for(record, codes))
 
 
 def code_for(facts: Mapping[str, Any], codes: Mapping[str, str]) -> str:

@@ -20,10 +20,10 @@ from filelock import FileLock
 from lim.errors import one_line_errors
 from lim.registry import use_plugins
 from lim.store.freshness import code_for, objections
-from lim.store.paths import PARTIAL, SET_ASIDE
+from lim.store.paths import PARTIAL, SET_ASIDE, digest
 from lim.store.pieces import Pieces
-from lim.store.provenance import FILE_NAME, find_provenance, fingerprint, write_provenance
-from lim.store.whole import remove_drafts, set_aside, whole_files, whole_folder
+from lim.store.provenance import FILE_NAME, find_provenance, fingerprint, upstream, write_provenance
+from lim.store.whole import remove_drafts, set_aside, whole_file, whole_files, whole_folder
 
 
 @dataclass(frozen=True)
@@ -48,12 +48,14 @@ class Job:
     files: dict[str, str]
     #: An empty folder for the results.
     out: Path
-    #: For work that a retry resumes. It outlives a failure, is locked against a second writer, and may not exist yet.
+    #: For work that a retry on the same inputs resumes. It outlives a failure, and is locked against a second writer.
     scratch: Path
-    #: Finished pieces in `scratch`, which only a job with the same inputs finds.
-    pieces: Pieces
     #: Further facts for the provenance, such as a model's revision.
     facts: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def pieces(self) -> Pieces:
+        return Pieces(self.scratch)
 
     def input(self, role: str) -> Path:
         """The path of the only input in this role."""
@@ -91,11 +93,11 @@ def execute(order: dict[str, Any], compute: Callable[[Job], None]) -> None:
             return
         remove_drafts(folder / name if shared else folder)
         started = time.monotonic()
-        read = {str(path): fingerprint(record) for path in paths if (record := find_provenance(path))}
+        records = {str(path): record for path in paths if (record := find_provenance(path))}
+        read = {path: fingerprint(record) for path, record in records.items()}
+        _claim(scratch, digest(read))
         with whole_files(folder, name) if shared else whole_folder(folder) as out:
-            job = Job(
-                stage, name, order["settings"], inputs, order["files"], out, scratch, Pieces(scratch, key=read.copy)
-            )
+            job = Job(stage, name, order["settings"], inputs, order["files"], out, scratch)
             compute(job)
             write_provenance(
                 out,
@@ -104,6 +106,7 @@ def execute(order: dict[str, Any], compute: Callable[[Job], None]) -> None:
                 f"provenance/{name}.json" if shared else FILE_NAME,
                 inputs={role: [str(source.path) for source in sources] for role, sources in inputs.items()},
                 read=read,
+                upstream=upstream(records),
                 files=order["files"],
                 config=order.get("config"),
                 code=code_for(job.facts, codes),
@@ -116,3 +119,13 @@ def execute(order: dict[str, Any], compute: Callable[[Job], None]) -> None:
                 set_aside(folder, SET_ASIDE, f"{name}-{made or 'damaged'}")
         shutil.rmtree(scratch, ignore_errors=True)
         forced_mark(stage, name).unlink(missing_ok=True)
+
+
+def _claim(scratch: Path, inputs: str) -> None:
+    """Set aside what an earlier attempt made from other inputs."""
+    if (mark := scratch / ".inputs").exists() and mark.read_text(encoding="ascii") != inputs:
+        print(
+            f"lim: an input has changed, so earlier work is set aside as {set_aside(scratch, SET_ASIDE, scratch.name)}"
+        )
+    with whole_file(mark) as draft:
+        draft.write_text(inputs, encoding="ascii")

@@ -41,26 +41,17 @@ class Pieces:
         return Pieces(self.folder, self._aside, key, self._used)
 
     def remember(self, name: str, compute: Callable[[], Mapping[str, Any]]) -> dict[str, Any]:
-        """The named DataFrames and JSON values that `compute` gives, or gave before."""
-        import pandas as pd
-
+        """The named DataFrames and JSON values that `compute` gives, or gave before. Either way they are read back."""
         if file := self.find(f"{name}.zip"):
-            with zipfile.ZipFile(file) as piece:
-                held = {member: io.BytesIO(piece.read(member)) for member in piece.namelist()}
-            read = {".parquet": pd.read_parquet, ".json": json.load}
-            return {Path(member).stem: read[Path(member).suffix](data) for member, data in held.items()}
-        values = dict(compute())
+            return _unpacked(file.read_bytes())
+        packed = _packed(compute())
         if self.folder:
             try:
-                with whole_file(self.folder / f"{name}.zip") as draft, zipfile.ZipFile(draft, "w") as piece:
-                    for key, value in values.items():
-                        if isinstance(value, pd.DataFrame):
-                            piece.writestr(f"{key}.parquet", value.to_parquet(index=False))
-                        else:
-                            piece.writestr(f"{key}.json", json.dumps(value))
+                with whole_file(self.folder / f"{name}.zip") as draft:
+                    draft.write_bytes(packed)
             except OSError as error:
                 warnings.warn(f"{self._root}: {error.strerror}, so this run cannot be resumed", stacklevel=1)
-        return values
+        return _unpacked(packed)
 
     def find(self, name: str) -> Path | None:
         """A piece's file, if it is there and whole. A damaged one is named and set aside."""
@@ -87,3 +78,21 @@ class Pieces:
         """Delete what `within` has kept. Other keys' pieces stay."""
         for folder in self._used:
             shutil.rmtree(folder, ignore_errors=True)
+
+
+def _packed(values: Mapping[str, Any]) -> bytes:
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as piece:
+        for key, value in values.items():
+            if hasattr(value, "to_parquet"):
+                piece.writestr(f"{key}.parquet", value.to_parquet())
+            else:
+                piece.writestr(f"{key}.json", json.dumps(value, default=lambda array: array.tolist()))
+    return packed.getvalue()
+
+
+def _unpacked(packed: bytes) -> dict[str, Any]:
+    import pandas as pd
+
+    read = {".parquet": pd.read_parquet, ".json": json.load}
+    with zipfile.ZipFile(io.BytesIO(packed)) as piece:
+        return {Path(name).stem: read[Path(name).suffix](io.BytesIO(piece.read(name))) for name in piece.namelist()}

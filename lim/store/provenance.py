@@ -91,3 +91,9 @@ def find_provenance(artefact: Path) -> Record | None:
 def fingerprint(record: Record) -> str:
     """A digest of what an artefact holds. Where the record has no checksums, its date stands in."""
     return digest(record.get("outputs", record["created"]))
+
+
+def upstream(inputs: dict[str, Record]) -> dict[str, Record]:
+    """The code behind each of these inputs and all before them, which is still wanted once they are deleted."""
+    earlier = {path: made for record in inputs.values() for path, made in record.get("upstream", {}).items()}
+    return earlier | {path: {k: r[k] for k in ("code", "family") if k in r} for path, r in inputs.items()}

@@ -1,6 +1,7 @@
 """What in a piece of source can change a result: no layout, docstring, annotation, import or message."""
 
 import ast
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -9,6 +10,8 @@ from lim.store.paths import digest
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 #: Calls that only tell the user something.
 _TELLERS = ("print", "sys.exit", "warnings.warn", "lim.progress.progress")
+#: These read variables without naming them.
+_READERS = ("eval", "exec", "locals", "vars")
 _SILENT_FIELDS = ("annotation", "returns", "type_comment", "type_params", "ctx", "kind")
 
 
@@ -28,7 +31,7 @@ class Essence:
         self._texts: list[tuple[str, ast.AST, Any, list[Any]]] = []
         tree = self._of(list(statements), names)
         # A text that is put into a variable counts only if more than a message reads the variable.
-        while wanted := [text for text in self._texts if text[0] in self._read and not text[3]]:
+        while wanted := [text for text in self._texts if self._read & {text[0], *_READERS} and not text[3]]:
             for name, value, scope, gap in wanted:
                 gap += [name, self._of(value, scope)]
         self.digest = digest(_without_gaps(tree))
@@ -41,7 +44,10 @@ class Essence:
             case ast.Name() | ast.Attribute():
                 return self._of_name(node, scope)
             case ast.Constant(value=value):
-                self.words.update([value] if isinstance(value, str) else [])
+                text = value if isinstance(value, str) else ""
+                self.words.add(text)
+                for name in re.findall(r"@(\w+)", text):  # a variable in a pandas query
+                    self._of_name(ast.Name(name, ast.Load()), scope)
                 return repr(value)
             case ast.Import() | ast.ImportFrom() | ast.Pass() | ast.Expr(value=ast.Constant()):
                 return []
@@ -59,9 +65,11 @@ class Essence:
                 return ["Assert", self._of(test, scope)]
             case ast.Raise(exc=ast.Call(func=error)) if not self._is_caught(error, scope):
                 return ["Raise", self._of(error, scope)]
-            case ast.Call(func=function) if _dotted(function, scope) in _TELLERS:
+            case ast.Call(func=function) if _dotted(function, scope) in _TELLERS and not _writes_a_file(node, scope):
                 given = [*node.args, *(keyword.value for keyword in node.keywords)]
                 return [self._of(part, scope) for part in (function, *given) if not _is_text(part)]
+            case ast.Call(func=function, keywords=keywords) if _dotted(function, scope) == "pydantic.Field":
+                node = ast.Call(function, node.args, [one for one in keywords if one.arg != "description"])
             case ast.FunctionDef() | ast.Lambda():
                 outside = [getattr(node, "name", ""), getattr(node, "decorator_list", []), node.args]
                 return ["def", self._of(outside, scope), self._of(node.body, self._inside(node, scope))]
@@ -117,6 +125,12 @@ def _dotted(node: ast.expr, scope: Mapping[str, list[str]]) -> str:
     if isinstance(node, ast.Attribute):
         return f"{_dotted(node.value, scope)}.{node.attr}"
     return next(iter(scope.get(node.id, [node.id])), "") if isinstance(node, ast.Name) else ""
+
+
+def _writes_a_file(call: ast.Call, scope: Mapping[str, list[str]]) -> bool:
+    return any(
+        one.arg == "file" and _dotted(one.value, scope) not in ("sys.stderr", "sys.stdout") for one in call.keywords
+    )
 
 
 def _is_text(node: ast.expr) -> bool:

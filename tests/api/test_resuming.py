@@ -12,6 +12,7 @@ import lim
 from lim.cli.main import main
 from lim.instruments.retrieval import run as retrieval
 from lim.models.toy import toy_tokenizer
+from lim.store.code import code
 from lim.store.paths import PACKAGE
 from tests.support.small_causal import small_causal
 
@@ -79,6 +80,13 @@ def test_with_another_model_it_is_as_a_fresh_run(model, out, change):
     repeated = lim.retrieve(model, out=out, **SIZE).answers
     pd.testing.assert_frame_equal(repeated, lim.retrieve(model, **SIZE).answers, check_exact=True)
     assert (repeated["log_p"] != before["log_p"]).all()
+
+
+def test_the_key_covers_the_code_of_the_settings(model, story, monkeypatch):
+    reached = []
+    monkeypatch.setattr("lim.instruments.base.code", lambda *roots: reached.extend(roots) or code(*roots))
+    lim.profile(model, story, window=3, max_windows=3, steps=2)
+    assert "lim.config.profiles.ConductanceSettings" in reached
 
 
 def test_with_other_code_it_is_as_a_fresh_run(model, out, tmp_path):

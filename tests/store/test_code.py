@@ -4,6 +4,7 @@ import pytest
 
 from lim.config.load import load_config
 from lim.plan.graph import Plan
+from lim.registry import plugin_module, use_plugins
 from lim.store import code as digests
 from tests.support.workflow import copy_of_the_code
 
@@ -107,3 +108,45 @@ def test_one_architecture_does_not_reach_the_others(tree):
         source.write("\nMODEL.edited = True\n")
     changed = [node for node, now in tree.digests().items() if now != tree.before[node]]
     assert changed and all(node.name.startswith("rnn-") and node.stage in OF_TRAINED_MODELS for node in changed)
+
+
+@pytest.mark.parametrize(
+    ("source", "helper"),
+    [
+        ("def draw(runs):\n    wanted = 'OLD'\n    return runs.query('task == @wanted')", ""),
+        ("WANTED = 'OLD'\ndef draw(runs):\n    return runs.query('task == @WANTED')", ""),
+        ("def draw(runs):\n    kind = 'OLD'\n    return '{kind}'.format(**locals())", ""),
+        ("def draw(runs):\n    print('OLD', file=runs)", ""),
+        ("from parts import deep\ndef draw(runs):\n    return deep.n()", "def n():\n    return 'OLD'"),
+        ("import parts.deep\ndef draw(runs):\n    return parts.deep.n()", "def n():\n    return 'OLD'"),
+        ("from .parts.deep import n\nn = cache(n)\ndef draw(runs):\n    return n()", "def n():\n    return 'OLD'"),
+        (
+            "from .parts.deep import ALL\ndef draw(runs):\n    return ALL[0]()",
+            "ALL = []\ndef enter(f):\n    ALL.append(f)\n@enter\ndef n():\n    return 'OLD'",
+        ),
+    ],
+)
+def test_an_edit_is_seen_however_a_plugin_reaches_it(tmp_path, source, helper):
+    (tmp_path / "parts").mkdir()
+    found = []
+    try:
+        for word in ("OLD", "NEW"):
+            (tmp_path / "mine.py").write_text(source.replace("OLD", word))
+            (tmp_path / "parts/deep.py").write_text(helper.replace("OLD", word))
+            use_plugins([tmp_path / "mine.py"])
+            forget()
+            found.append(digests.code(f"{plugin_module('mine')}.draw"))
+        assert found[0].of() != found[1].of() and len(found[1].plugin_files) == 1 + bool(helper)
+    finally:
+        use_plugins([])
+
+
+def test_a_plugin_beside_a_checkout_has_no_helper_called_lim(tmp_path):
+    (tmp_path / "lim").mkdir()
+    (tmp_path / "lim/errors.py").write_text("class LimError: ...")
+    (tmp_path / "mine.py").write_text("from lim.errors import LimError\ndef draw(runs):\n    return LimError")
+    use_plugins([tmp_path / "mine.py"])
+    forget()
+    files = digests.code(f"{plugin_module('mine')}.draw").plugin_files
+    use_plugins([])
+    assert files == [tmp_path / "mine.py"]

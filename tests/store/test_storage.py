@@ -1,9 +1,11 @@
 import gzip
 import hashlib
 import json
+import shutil
 import subprocess
 import threading
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -12,6 +14,7 @@ from lim.formats.tables import write_csv
 from lim.formats.text import read_text
 from lim.plan.node import run_node
 from lim.store.job import execute
+from lim.store.pieces import Pieces
 from lim.store.provenance import FORMAT_VERSION, git_state, read_provenance
 from lim.store.whole import whole_file, whole_files, whole_folder
 
@@ -45,8 +48,8 @@ def test_a_job_keeps_its_scratch_after_a_failure_and_records_its_provenance(tmp_
     def compute(job):
         (job.out / "result").write_text("done")
         job.facts["revision"] = "abc"
-        if not job.scratch.exists():
-            job.scratch.mkdir()
+        if not (job.scratch / "begun").exists():
+            (job.scratch / "begun").touch()
             raise TimeoutError
 
     with pytest.raises(TimeoutError):
@@ -61,6 +64,30 @@ def test_a_job_keeps_its_scratch_after_a_failure_and_records_its_provenance(tmp_
     assert record["format_version"] == 1 and "torch" in record["packages"]
     assert record["outputs"] == {"result": {"size": 4, "sha256": hashlib.sha256(b"done").hexdigest()}}
     assert not (tmp_path / node.order()["scratch"]).exists()
+
+
+def test_work_on_an_input_that_has_since_changed_is_set_aside(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    dataset, found = run_node("dataset", "toy", {}), []
+
+    def train(job):
+        found.append((job.scratch / "resume.pt").exists())
+        (job.scratch / "resume.pt").touch()
+        raise TimeoutError
+
+    for lists in ("first", "first", "second"):
+        shutil.rmtree(dataset.path, ignore_errors=True)
+        execute(dataset.order(), lambda job, lists=lists: (job.out / "lists").write_text(lists))
+        with pytest.raises(TimeoutError):
+            execute(run_node("train", "toy", {}, {"dataset": dataset}).order(), train)
+    assert found == [False, True, False] and any(tmp_path.glob("results/runs/stale/*/resume.pt"))
+
+
+def test_a_piece_is_the_same_when_made_and_when_found(tmp_path):
+    table = pd.DataFrame({"p": [0.5, 1.0]}, index=[3, 7])
+    made = Pieces(tmp_path).remember("one", lambda: {"table": table, "rest": {1: (np.float32(2),)}})
+    for piece in (made, Pieces(tmp_path).remember("one", dict)):
+        assert piece["table"].equals(table) and piece["rest"] == {"1": [2]}
 
 
 def test_a_job_that_waited_for_the_lock_uses_what_the_other_finished(tmp_path, monkeypatch):

@@ -121,3 +121,27 @@ def test_a_checkpoint_that_lost_its_provenance_is_set_aside_too(results):
     (checkpoint / "provenance.json").write_text("")
     snakemake(results, checkpoint.relative_to(results), *SMOKE)
     assert list(results.glob(f"results/runs/stale/{checkpoint.name}-*/model.safetensors"))
+
+
+def test_a_deleted_run_is_made_again_only_when_its_code_changes(results, code):
+    shutil.rmtree(results / "results/runs/dataset")
+    assert jobs(dry_run(results, code)) == {}
+    edit(code, "lim/tasks/completion_uniform.py")
+    done = dry_run(results, code)
+    assert jobs(done)["train"] >= 1 and "Code changed: that of results/runs/dataset/completion_uniform" in done.stdout
+    assert "train" not in jobs(dry_run(results, code, "stale_checkpoints=keep"))
+
+
+def test_a_damaged_dataset_costs_no_training(results):
+    checkpoint = checkpoints(results)[0]
+    pretend_it_took_hours(checkpoint)
+    (dataset,) = json.loads((checkpoint / "provenance.json").read_text())["inputs"]["dataset"]
+    (results / dataset / "train.parquet").write_bytes(b"")
+    assert f"build {dataset} by its path first" in snakemake(results, "all", *SMOKE, check=False).stdout
+    snakemake(results, dataset, *SMOKE)
+    assert jobs(snakemake(results, "all", "--dry-run", *SMOKE)) == {}
+
+
+def test_snakemakes_own_listing_sees_no_change_in_a_move(results, code):
+    summary = snakemake(results, "all", "--summary", *SMOKE, tree=code).stdout
+    assert "no update" in summary and "changed" not in summary

@@ -97,3 +97,16 @@ def test_a_missing_config_and_a_misspelt_figure_get_one_line(tmp_path, arguments
     done = lim(tmp_path, "run", *arguments, "--dry-run", check=False)
     assert done.returncode != 0 and "Traceback" not in done.stdout
     assert message in done.stdout.splitlines()[-1]
+
+
+def test_a_half_written_output_of_the_users_own_rule_is_still_noticed(tmp_path, code):
+    with (code / "Snakefile").open("a") as snakefile:
+        snakefile.write('\nrule mine:\n    output: "mine.txt"\n    shell: "echo half > {output}; sleep 600"\n')
+    command = snakemake_command(tmp_path, "mine.txt", *SMOKE, tree=code)
+    with subprocess.Popen(command, start_new_session=True, stderr=subprocess.DEVNULL) as doomed:
+        try:
+            wait_for((tmp_path / "mine.txt").exists)
+        finally:
+            os.killpg(doomed.pid, signal.SIGKILL)
+    snakemake(tmp_path, "--unlock", *SMOKE, tree=code)
+    assert "Nothing to be done" not in snakemake(tmp_path, "mine.txt", "-n", *SMOKE, tree=code, check=False).stdout
