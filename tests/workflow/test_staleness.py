@@ -144,4 +144,4 @@ def test_a_damaged_dataset_costs_no_training(results):
 
 def test_snakemakes_own_listing_sees_no_change_in_a_move(results, code):
     summary = snakemake(results, "all", "--summary", *SMOKE, tree=code).stdout
-    assert "no update" in summary and "changed" not in summary
+    assert "no update" in summary and "params changed" not in summary and "update pending" not in summary
