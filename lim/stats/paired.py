@@ -1,31 +1,30 @@
 """Comparing two conditions on the same trials."""
 
-import warnings
-
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
+from lim.stats.shares import share
 
-def paired_test(first: ArrayLike, second: ArrayLike) -> dict[str, float]:
-    """The mean `drop` from first to second, its 95% interval, t, p and Cohen's d_z."""
-    drops = np.asarray(first, dtype=float) - np.asarray(second, dtype=float)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RuntimeWarning)  # identical pairs leave t undefined
-        test = stats.ttest_rel(first, second)
-        low, high = test.confidence_interval()
-    if len(drops) > 1 and np.ptp(drops) == 0:
-        low = high = drops[0]
-    size = test.statistic / np.sqrt(len(drops))
+
+def paired_test(first: np.ndarray, second: np.ndarray, subjects: np.ndarray) -> dict[str, float]:
+    """The mean `drop` between two accuracies of each trial, its 95% interval, t, p and Cohen's d_z.
+
+    The pairs are trials for one seed, and the seeds' means for several, since one model's trials say nothing
+    about another's. Pairs that are all alike would make any drop certain, so p is never below that of the trials.
+    """
+    drop = share(first, subjects) - share(second, subjects)
+    pairs = drop.seeds if len(drop.seeds) > 1 else first - second
+    d_z = pairs.mean() / pairs.std(ddof=1) if np.ptp(pairs) > 1e-12 else np.nan
+    t = d_z * np.sqrt(len(pairs))
+    p = np.fmax(2 * stats.t.sf(abs(t), len(pairs) - 1), drop.p_over_trials())
     return {
-        "n": len(drops),
-        "drop": drops.mean(),
-        "low": low,
-        "high": high,
-        "t": test.statistic,
-        "p": test.pvalue,
-        "d_z": size,
+        "n": len(pairs),
+        **dict(zip(("drop", "low", "high"), drop.estimate(), strict=True)),
+        "t": t,
+        "p": p,
+        "d_z": d_z,
     }
 
 

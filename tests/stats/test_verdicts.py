@@ -40,14 +40,16 @@ def test_one_failing_part_fails_a_claim_and_all_must_hold():
 
 
 def test_the_paired_test_by_hand():
-    test = paired_test([2, 4, 6], [1, 2, 3])  # drops of 1, 2 and 3: mean 2, standard deviation 1
-    assert (test["drop"], test["d_z"], test["t"]) == pytest.approx((2, 2, 2 * math.sqrt(3)))
+    subjects = np.repeat([0, 1, 2], 100)
+    test = paired_test(np.ones(300), 0.9 - 0.1 * subjects, subjects)  # drops of mean 0.2 and standard deviation 0.1
+    assert (test["drop"], test["d_z"], test["t"]) == pytest.approx((0.2, 2, 2 * math.sqrt(3)))
     assert test["p"] == pytest.approx(2 * stats.t.sf(2 * math.sqrt(3), 2))
 
 
 def test_identical_pairs_are_not_significant():
-    test = paired_test([1, 0, 1], [1, 0, 1])
-    assert (test["drop"], test["low"], test["high"], stars(test["p"])) == (0, 0, 0, "n.s.")
+    test = paired_test(np.array([1.0, 0, 1]), np.array([1.0, 0, 1]), np.zeros(3))
+    assert (test["drop"], stars(test["p"])) == (0, "n.s.") and test["low"] == pytest.approx(-test["high"])
+    assert test["high"] > 0.5
 
 
 def test_holm_by_hand():

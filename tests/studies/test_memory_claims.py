@@ -10,11 +10,11 @@ from lim.config.load import load_config
 from lim.errors import LimError
 from lim.plan.graph import Plan
 from lim.plan.grid import cells
+from lim.stats.regions import regions
 from lim.store.job import Source
 from lim.studies.memory.claims import claims, experiment_claims
 from lim.studies.memory.curves import recall_curves
 from lim.studies.memory.dials import dial_table
-from lim.studies.memory.effects import regions
 from lim.studies.memory.statistics import ablation_tests, run_summary
 from tests.support.events import events_of
 
@@ -52,7 +52,7 @@ def plant(tmp_path):
                 kinds |= {name: recalled(after, trials, rng) for name, after in ablation["after"].items()}
                 ablated = pd.concat(table.assign(ablation=name) for name, table in kinds.items())
                 ablated.to_parquet(folder / "ablate" / "events.parquet")
-                removed = {"column": 0.4, "random_heads": 0.4, "matched_mass": 0.3}
+                removed = {"column": 0.4, "head": 0.4, "random_heads": 0.4, "matched_mass": 0.3}
                 controls = {name: {"mass_removed": mass} for name, mass in removed.items()}
                 (folder / "ablate" / "ablations.json").write_text(json.dumps(controls))
                 folders |= {"sinks": folder, "mask": folder, "ablate": folder / "ablate"}
@@ -73,7 +73,7 @@ def headline(*runs):
 
 @pytest.mark.parametrize(
     ("curve", "trials", "expected"),
-    [(U, 1500, "holds"), (FLAT, 1500, "fails"), (U, 5, "undecided"), (sorted(U), 1500, "fails")],
+    [(U, 1500, "holds"), (FLAT, 6000, "fails"), (U, 5, "undecided"), (sorted(U), 1500, "fails")],
     ids=["planted U", "flat", "too few trials", "recency alone"],
 )
 def test_the_u(plant, curve, trials, expected):
@@ -81,7 +81,7 @@ def test_the_u(plant, curve, trials, expected):
 
 
 def test_the_interval_covers_the_planted_depth_over_trials_and_over_seeds(plant):
-    for run, method in ((plant(U), "bootstrap"), (plant(U, "combined", "gpt2-b", 200, (1, 2, 3)), "over 3 seeds")):
+    for run, method in ((plant(U), "over trials"), (plant(U, "combined", "gpt2-b", 200, (1, 2, 3)), "over 3 seeds")):
         row = headline(run).loc["M5", "depth"]
         assert row.low < 0.28 < row.high and method in row.scale
 
@@ -125,7 +125,7 @@ def test_comparisons_need_a_real_difference_in_size_and_the_same_seeds(plant):
     assert table.reason["M7", "more than T5"] == "it takes the same seeds of both"
 
 
-AFTER = {"column": np.linspace(0.4, 0.9, LENGTH), "position_5": [1] * 4 + [0] + [1] * 5}
+AFTER = {"column": np.linspace(0.4, 0.9, LENGTH), "position_5": [1] * 4 + [0] + [1] * 5, "head": FLAT}
 
 
 def test_a_planted_sink_effect_holds(plant):
@@ -134,6 +134,8 @@ def test_a_planted_sink_effect_holds(plant):
     assert table.loc[["M9", "M10", "M12", "M16"]].verdict.tolist() == ["holds"] * 7
     assert table.verdict["M18", "primacy"] == "holds"
     assert table.reason["M12"].tolist() == ["the control removed 75% as much attention as the ablation", ""]
+    own = table.estimate["M12"].to_dict()
+    assert own == pytest.approx({"above matched mass": 0.35, "above random heads": 0.15}, abs=0.02)
     tests = ablation_tests(run).set_index("ablation")
     assert tests.low["column"] < 0.35 < tests.high["column"]
     assert tests.stars_holm[["column", "random_heads"]].tolist() == ["***", "n.s."]
@@ -152,7 +154,7 @@ def test_a_lowered_threshold_is_no_headline_and_a_missing_part_is_named_for_its_
     (node,) = Plan(load_config({"preset": "smoke", "run": "joint", "sinks": {"threshold": 0.1}})).nodes("mask")
     run["sinks"][0].labels["departures"] = node.labels["departures"]
     rows = claims(run).query("claim == 'M10' and model == 'gpt2'")
-    assert set(rows["condition"]) == {"threshold=0.1"} and not rows["headline"].any()
+    assert set(rows["condition"]) == {"threshold=0.1", "head, threshold=0.1"} and not rows["headline"].any()
 
 
 def test_every_claim_has_a_row_even_without_runs():
@@ -163,7 +165,13 @@ def test_every_claim_has_a_row_even_without_runs():
 
 @pytest.mark.parametrize(
     ("first", "last", "expected"),
-    [(1, 10, [(1, 2), (5, 6), (9, 10)]), (3, 16, [(3, 5), (8, 10), (14, 16)]), (1, 6, [(1, 2), (3, 4), (5, 6)])],
+    [
+        (1, 10, [(1, 2), (5, 6), (9, 10)]),
+        (1, 16, [(1, 3), (7, 10), (14, 16)]),
+        (3, 16, [(3, 5), (8, 11), (14, 16)]),
+        (1, 6, [(1, 2), (3, 4), (5, 6)]),
+        (1, 4, [(1, 1), (2, 3), (4, 4)]),
+    ],
 )
 def test_regions(first, last, expected):
     assert [(region.start + 1, region.stop) for region in regions(first, last)] == expected

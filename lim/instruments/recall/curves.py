@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from lim.instruments.recall.events import Recalls
-from lim.stats.intervals import proportions
+from lim.stats.shares import proportions
 
 
 def curve(hits: np.ndarray, chances: np.ndarray, subjects: np.ndarray) -> pd.DataFrame:

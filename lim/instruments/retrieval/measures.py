@@ -12,6 +12,7 @@ import pandas as pd
 from scipy import stats
 
 from lim.stats.intervals import Estimate, t_interval
+from lim.stats.regions import regions
 
 PLAIN = "none"
 CELL = ["task", "context_length"]
@@ -33,10 +34,10 @@ _SHAPES = (
 
 
 def retrieval_table(answers: pd.DataFrame) -> pd.DataFrame:
-    """Accuracy with Wilson's interval, and the answer's mean log-probability with Student's."""
+    """Accuracy with Clopper and Pearson's interval, and the answer's mean log-probability with Student's."""
     keys, rows = [*CELL, "items", "remedy", "position"], []
     for values, group in answers.groupby(keys, sort=False):
-        low, high = stats.binomtest(int(group["correct"].sum()), len(group)).proportion_ci(method="wilson")
+        low, high = stats.binomtest(int(group["correct"].sum()), len(group)).proportion_ci(method="exact")
         accuracy = {"n": len(group), "accuracy": group["correct"].mean(), "low": low, "high": high}
         log_p = dict(zip(("log_p", "log_p_low", "log_p_high"), t_interval(group["log_p"]), strict=True))
         rows.append({**dict(zip(keys, values, strict=True)), **accuracy, **log_p, "cut": int(group["cut"].sum())})
@@ -64,14 +65,6 @@ def mean_difference(differences: Any, measure: str, tests: int = 1) -> Estimate:
     return Estimate(mean, float(max(-bound, min(mean, centre - half))), float(min(bound, max(mean, centre + half))))
 
 
-def regions(count: int) -> dict[str, slice]:
-    """The first, central and last fifth of `count` tested positions: at least two each, where there are six."""
-    size = max(2, round(count / 5)) if count >= 6 else 1
-    margin = (count - size) // 2
-    middle = {"middle": slice(margin, count - margin)} if count > 2 else {}
-    return {"start": slice(0, size), **middle, "end": slice(count - size, count)}
-
-
 def shape_table(answers: pd.DataFrame) -> pd.DataFrame:
     """For each task, length and measure of the plain model: the shape, its size and the worst position."""
     rows = []
@@ -89,7 +82,7 @@ def shape_table(answers: pd.DataFrame) -> pd.DataFrame:
 def _shape(grid: np.ndarray, measure: str, worst: int) -> dict[str, Any]:
     """From [trial, position]. `size` is how far the places named `lower` lie below those named `higher`."""
     count = grid.shape[1]
-    parts = {name: grid[:, columns].mean(axis=1) for name, columns in regions(count).items()}
+    parts = {name: grid[:, own].mean(axis=1) for name, own in regions(1, count)._asdict().items() if grid[:, own].size}
     means = {name: parts[name].mean() if name in parts else np.nan for name in ("start", "middle", "end")}
     # Three pairs of regions and the worst position are looked at, and share the 5% of false alarms.
     gaps = {(a, b): mean_difference(parts[b] - parts[a], measure, tests=4) for a, b in permutations(parts, 2)}

@@ -7,7 +7,8 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from lim.stats.intervals import Uncertainty, interval_method
+from lim.stats.intervals import interval_method
+from lim.stats.shares import Highest, Quantity, Share
 from lim.stats.verdicts import Row, claims_table, judge, subject, verdict
 from lim.store.job import Inputs
 from lim.studies.memory.effects import effects_of, highest_alpha
@@ -15,7 +16,8 @@ from lim.studies.memory.runs import INTACT, Run, load_runs
 from lim.studies.memory.statements import CLAIMS
 
 MODES = ("column", "head", "layer")
-CONTROLS = {"above random heads": "random_heads", "above matched mass": "matched_mass"}
+#: The modes that have a like-for-like control: M12's part, and that control.
+CONTROLS = {"head": ("above random heads", "random_heads"), "column": ("above matched mass", "matched_mass")}
 #: One model counts as larger than another from this ratio of parameters on.
 _LARGER = 1.25
 
@@ -26,9 +28,9 @@ class Finding:
 
     claim: str
     part: str
-    values: np.ndarray
-    #: The trials that `values` come from.
-    trials: Uncertainty
+    quantity: Quantity | None
+    #: The seed of each trial behind it.
+    subjects: np.ndarray
     #: A read-out or ablation mode other than the default.
     variant: str = ""
     untestable: str = ""
@@ -61,7 +63,7 @@ def experiment_claims(inputs: Inputs, experiment: str) -> pd.DataFrame:
 
 
 def _row(run: Run, finding: Finding) -> Row:
-    claim, labels, uncertainty = CLAIMS[finding.claim], run.labels, finding.trials
+    claim, labels, seeds = CLAIMS[finding.claim], run.labels, len(np.unique(finding.subjects))
     involved = [run, finding.against] if finding.against else [run]
     failed = [
         f"{one.labels['model']} did not learn; it takes longer training or other settings"
@@ -76,7 +78,7 @@ def _row(run: Run, finding: Finding) -> Row:
         finding.part,
         claim.statement,
         claim.bars[finding.part],
-        uncertainty.estimate(finding.values),
+        finding.quantity.estimate() if finding.quantity else None,
         model=" vs ".join(one.labels["model"] for one in involved),
         task=labels["task"],
         condition=", ".join(conditions) or "default",
@@ -85,7 +87,7 @@ def _row(run: Run, finding: Finding) -> Row:
         note="; ".join(text for text in (claim.note, finding.note, ordered) if text),
         paper_expects=not excused,
         scale=f"{labels['parameters']:,} parameters, lists of {labels['list_length']}, "
-        f"{len(uncertainty.subjects) // uncertainty.seeds:,} trials, {interval_method(uncertainty.seeds)}",
+        f"{len(finding.subjects) // seeds:,} trials, {interval_method(seeds)}",
     )
 
 
@@ -99,22 +101,22 @@ def _findings(run: Run, runs: list[Run]) -> Iterator[Finding]:
     if "sinks" in run.folders:
         yield Finding("M9", "highest alpha", *highest_alpha(run))
     for mode in (mode for mode in MODES if any(ablation == mode for _, ablation in run.ablated)):
-        variant = ([] if mode == "column" else [mode]) + _departures(run, "ablation")
         for finding in _ablation(run, mode):
+            variant = ([] if mode == "column" or finding.claim == "M12" else [mode]) + _departures(run, "ablation")
             yield replace(finding, variant=", ".join(variant), untestable=_no_sink(run) or finding.untestable)
 
 
 def _behaviour(run: Run, decoding: str) -> Iterator[Finding]:
     task, family = run.labels["task"], run.labels["family"]
     seen = effects_of(run, "completion" if task == "completion_combined" else run.trained_segments[-1], decoding)
-    parts: dict[tuple[str, str], np.ndarray] = {}
+    parts: dict[tuple[str, str], Quantity] = {}
     if not run.labels["decoder_only"]:
         if task == "free_recall":
             parts["M7" if family == "rnn" else "M8", "start"] = seen.primacy
     elif task == "free_recall":
         parts = {("M1", "recall"): seen.accuracy, ("M2", "start"): seen.primacy, ("M3", "forward"): seen.forward_bias}
     elif task == "running_span":
-        parts["M4", "recency"] = seen.raw_recall[:, -1] - seen.raw_recall[:, -run.labels["max_span"]]
+        parts["M4", "recency"] = seen.raw_recall(-1) - seen.raw_recall(-run.labels["max_span"])
     elif task == "combined":
         parts["M5", "depth"] = seen.u_depth
         parts["M17", "start"] = seen.first_recalls_over_middle(seen.regions.start)
@@ -123,7 +125,7 @@ def _behaviour(run: Run, decoding: str) -> Iterator[Finding]:
         parts["M13", task.removeprefix("completion_")] = seen.accuracy
     elif task == "completion_combined":
         parts["M14", "depth"] = seen.u_depth
-    return (Finding(claim, part, values, seen.uncertainty) for (claim, part), values in parts.items())
+    return (Finding(claim, part, values, seen.subjects) for (claim, part), values in parts.items())
 
 
 def _comparisons(run: Run, runs: list[Run], decoding: str) -> Iterator[Finding]:
@@ -133,21 +135,19 @@ def _comparisons(run: Run, runs: list[Run], decoding: str) -> Iterator[Finding]:
         ladder = [other for other in peers if other.labels["decoder_only"]]
         ladder.sort(key=lambda other: other.labels["parameters"])
         if ladder and run is ladder[-1] and run.labels["parameters"] >= _LARGER * ladder[0].labels["parameters"]:
-            yield _compared("M6", "largest less smallest", "u_depth", run, ladder[0], decoding)
+            yield _compared("M6", "largest less smallest", run, ladder[0], decoding)
     if task == "free_recall" and family == "rnn":
         for t5 in (other for other in peers if other.labels["family"] == "t5"):
-            yield _compared("M7", "more than T5", "primacy", run, t5, decoding)
+            yield _compared("M7", "more than T5", run, t5, decoding)
 
 
-def _compared(claim: str, part: str, effect: str, run: Run, other: Run, decoding: str) -> Finding:
-    """One run's effect less another's, seed by seed."""
+def _compared(claim: str, part: str, run: Run, other: Run, decoding: str) -> Finding:
+    """One run's U or primacy less another's, seed by seed."""
     own, theirs = (effects_of(one, "free", decoding) for one in (run, other))
-    values = getattr(own, effect)
     if run.folders["evaluate"].keys() != other.folders["evaluate"].keys():
-        return Finding(
-            claim, part, values * np.nan, own.uncertainty, untestable="it takes the same seeds of both", against=other
-        )
-    return Finding(claim, part, values - getattr(theirs, effect), own.uncertainty, against=other)
+        return Finding(claim, part, None, own.subjects, untestable="it takes the same seeds of both", against=other)
+    difference = own.u_depth_less(theirs) if claim == "M6" else own.primacy - theirs.primacy
+    return Finding(claim, part, difference, own.subjects, against=other)
 
 
 def _ablation(run: Run, mode: str) -> Iterator[Finding]:
@@ -156,19 +156,20 @@ def _ablation(run: Run, mode: str) -> Iterator[Finding]:
     intact, ablated = under(INTACT), under(mode)
     drop = intact.accuracy - ablated.accuracy
 
-    def found(claim: str, part: str, values: np.ndarray, untestable: str = "", note: str = "") -> Finding:
-        return Finding(claim, part, values, intact.uncertainty, untestable=untestable, note=note)
+    def found(claim: str, part: str, quantity: Quantity, untestable: str = "", note: str = "") -> Finding:
+        return Finding(claim, part, quantity, intact.subjects, untestable=untestable, note=note)
 
-    def drop_in(positions: slice | np.ndarray, ablation: str = mode) -> np.ndarray:
+    def drop_in(positions: slice | np.ndarray, ablation: str = mode) -> Share:
         return intact.recall_in(positions) - under(ablation).recall_in(positions)
 
     if task in ("free_recall", "combined"):
         yield found("M10", "drop", drop)
         yield found("M10", "start above end", drop_in(intact.regions.start) - drop_in(intact.regions.end))
-        for part, control in CONTROLS.items():
+        if mode in CONTROLS:
+            part, control = CONTROLS[mode]
             yield found("M12", part, under(control).accuracy - ablated.accuracy, note=_mismatch(run, control, mode))
         earlier, part, effect = ("M2", "start", "primacy") if task == "free_recall" else ("M5", "depth", "u_depth")
-        before = intact.uncertainty.estimate(getattr(intact, effect))
+        before = getattr(intact, effect).estimate()
         held = verdict(before, CLAIMS[earlier].bars[part]) == "holds"
         nothing = (
             "" if held else f"{earlier} did not hold, so there is nothing to remove; it takes a model in which it does"
@@ -183,7 +184,7 @@ def _ablation(run: Run, mode: str) -> Iterator[Finding]:
         positions = np.arange(1, run.labels["list_length"] + 1)
         yield found("M16", "first token", drop_in(positions > 2))
         far = [drop_in(abs(positions - place) > 2, name) for place, name in places.items()]
-        yield found("M16", "other positions", np.fmax.reduce(far))
+        yield found("M16", "other positions", Highest(far))
 
 
 def _mismatch(run: Run, control: str, mode: str) -> str:

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 
-import numpy as np
 import pandas as pd
 
-from lim.stats.intervals import Uncertainty
+from lim.stats.shares import Quantity
 from lim.store.job import Inputs
 from lim.studies.memory.curves import about_run, run_curves
 from lim.studies.memory.effects import effects_of, highest_alpha
@@ -39,15 +38,15 @@ def summaries(run: Run) -> pd.DataFrame:
     about["sinks"] = run.has_sinks if run.ablated else None
     return pd.DataFrame(
         {**about, "decoding": decoding, "measure": measure}
-        | dict(zip(("p", "low", "high"), trials.estimate(values), strict=True))
-        for measure, decoding, values, trials in _summaries(run, segment)
+        | dict(zip(("p", "low", "high"), quantity.estimate(), strict=True))
+        for measure, decoding, quantity in _summaries(run, segment)
     )
 
 
-def _summaries(run: Run, segment: str) -> Iterator[tuple[str, str, np.ndarray, Uncertainty]]:
+def _summaries(run: Run, segment: str) -> Iterator[tuple[str, str, Quantity]]:
     for decoding in dict.fromkeys([*(decoding for _, decoding in run.recalls), "exact"]):
         seen = effects_of(run, segment, decoding)
-        found = {}
+        found: dict[str, Quantity] = {}
         if decoding != "exact":
             found["mean_accuracy"] = seen.accuracy
             if all(seen.recalls.asked[:, region].any() for region in seen.regions):
@@ -56,10 +55,10 @@ def _summaries(run: Run, segment: str) -> Iterator[tuple[str, str, np.ndarray, U
                 found["forward"] = seen.forward_bias
         if not is_completion(segment):
             found |= {"primacy": seen.primacy, "recency": seen.recency}
-        yield from ((measure, decoding, values, seen.uncertainty) for measure, values in found.items())
+        yield from ((measure, decoding, quantity) for measure, quantity in found.items())
     if "sinks" in run.folders:
-        yield "highest_alpha", "greedy", *highest_alpha(run)
+        yield "highest_alpha", "greedy", highest_alpha(run)[0]
     trained = run.trained_segments[-1]
     for ablation in (name for name in _DROPS if (trained, name) in run.ablated):
         intact, ablated = (effects_of(run, trained, ablation=name) for name in (INTACT, ablation))
-        yield f"drop_{ablation}", "greedy", intact.accuracy - ablated.accuracy, intact.uncertainty
+        yield f"drop_{ablation}", "greedy", intact.accuracy - ablated.accuracy

@@ -1,38 +1,21 @@
-"""The quantities that the memory claims speak of, each with one value for every seed or resample."""
+"""The quantities that the memory claims speak of."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from lim.instruments.recall.curves import transitions
 from lim.instruments.recall.events import Recalls
-from lim.stats.intervals import Uncertainty
+from lim.stats.regions import Regions, regions
+from lim.stats.shares import Highest, Lowest, Quantity, Ratio, Share, share
 from lim.studies.memory.runs import Run, accuracy, correct
 from lim.tasks.trials import is_completion
 
 
-class Regions(NamedTuple):
-    start: slice
-    middle: slice
-    end: slice
-
-
-def regions(first: int, last: int) -> Regions:
-    """The first, central and last fifth of the positions `first` to `last`, at least two each, as slices from 0."""
-    count = last - first + 1
-    size = min(count, max(2, round(count / 5)))
-    centre = first - 1 + (count - size) // 2
-    return Regions(slice(first - 1, first - 1 + size), slice(centre, centre + size), slice(last - size, last))
-
-
 @dataclass(frozen=True)
 class Effects:
-    """Statistics of one set of trials. Each is an array for `Uncertainty.estimate`.
-
-    Two sets with the same trials are resampled alike, so their difference is paired.
-    """
+    """Statistics of one set of trials."""
 
     recalls: Recalls
     segment: str
@@ -42,75 +25,76 @@ class Effects:
     first_step: np.ndarray | None = None
 
     @property
-    def uncertainty(self) -> Uncertainty:
-        return Uncertainty(self.recalls.subjects)
+    def subjects(self) -> np.ndarray:
+        return self.recalls.subjects
 
     @property
     def regions(self) -> Regions:
         return regions(self.first_position, self.recalls.asked.shape[1])
 
     @cached_property
-    def accuracy(self) -> np.ndarray:
-        return self.uncertainty.means(accuracy(self.recalls, self.segment))
+    def accuracy(self) -> Share:
+        return share(accuracy(self.recalls, self.segment), self.subjects)
 
-    @cached_property
-    def raw_recall(self) -> np.ndarray:
-        """By position, whether or not the item was asked for."""
-        return self.uncertainty.means(self.recalls.recalled)
+    def raw_recall(self, index: int) -> Share:
+        """Of one position, whether or not its item was asked for."""
+        return share(self.recalls.recalled[:, index], self.subjects)
 
-    @cached_property
-    def _counts(self) -> np.ndarray:
-        return self.uncertainty.means(np.stack([correct(self.recalls, self.segment), self.recalls.asked], axis=1))
-
-    def recall_in(self, positions: slice | np.ndarray) -> np.ndarray:
+    def recall_in(self, positions: slice | np.ndarray) -> Share:
         """The mean of the accuracy curve over these positions, passing over any that no trial tested."""
-        given, asked = self._counts[:, 0, positions], self._counts[:, 1, positions]
-        with np.errstate(invalid="ignore", divide="ignore"):
-            return np.nan_to_num(given / asked).sum(axis=1) / (asked > 0).sum(axis=1)
-
-    @property
-    def u_depth(self) -> np.ndarray:
-        """The lower of start and end, less the middle."""
-        start, middle, end = map(self.recall_in, self.regions)
-        return np.minimum(start, end) - middle
-
-    @property
-    def middle_peak(self) -> np.ndarray:
-        """The middle, less the higher of start and end."""
-        start, middle, end = map(self.recall_in, self.regions)
-        return middle - np.maximum(start, end)
+        given = correct(self.recalls, self.segment)
+        return share(given[:, positions], self.subjects, self.recalls.asked[:, positions])
 
     @cached_property
-    def _first(self) -> np.ndarray:
-        return self.uncertainty.means(self.recalls.first if self.first_step is None else self.first_step)
+    def ends_less_middle(self) -> list[Share]:
+        start, middle, end = map(self.recall_in, self.regions)
+        return [start - middle, end - middle]
 
     @property
-    def primacy(self) -> np.ndarray:
-        """First recalls at the start, as a multiple of chance."""
-        return self._first[:, self.regions.start].mean(axis=1) * self._first.shape[1]
+    def u_depth(self) -> Quantity:
+        """The lower of start and end, less the middle."""
+        return Lowest(self.ends_less_middle)
+
+    def u_depth_less(self, other: "Effects") -> Quantity:
+        return Lowest([Highest([own - theirs for theirs in other.ends_less_middle]) for own in self.ends_less_middle])
 
     @property
-    def recency(self) -> np.ndarray:
-        """First recalls at the end, as a multiple of chance."""
-        return self._first[:, self.regions.end].mean(axis=1) * self._first.shape[1]
+    def middle_peak(self) -> Quantity:
+        """The middle, less the higher of start and end."""
+        return Lowest([end * -1 for end in self.ends_less_middle])
 
-    def first_recalls_over_middle(self, region: slice) -> np.ndarray:
-        return self._ratio(self._first[:, region].sum(axis=1), self._first[:, self.regions.middle].sum(axis=1))
+    def first_recalls(self, region: slice) -> Share:
+        """In a region, as a multiple of chance."""
+        first = self.recalls.first if self.first_step is None else self.first_step
+        return share(first[:, region].sum(axis=1), self.subjects) * self._over_chance(region)
 
     @property
-    def forward_bias(self) -> np.ndarray:
+    def primacy(self) -> Share:
+        return self.first_recalls(self.regions.start)
+
+    @property
+    def recency(self) -> Share:
+        return self.first_recalls(self.regions.end)
+
+    def first_recalls_over_middle(self, region: slice) -> Quantity:
+        middle = self.regions.middle
+        return Ratio(self.first_recalls(region), self.first_recalls(middle), self._half * self._over_chance(middle))
+
+    @property
+    def forward_bias(self) -> Quantity:
         """CRP at lag +1 over the mean CRP at lags of size 3 to 5."""
         lags, actual, possible = transitions(self.recalls)
-        far = (abs(lags) >= 3) & (abs(lags) <= 5)
-        counts = self.uncertainty.means(np.stack([actual, possible], axis=1))
-        with np.errstate(invalid="ignore", divide="ignore"):
-            crp = counts[:, 0] / counts[:, 1]
-            distant = np.nan_to_num(crp[:, far]).sum(axis=1) / (counts[:, 1, far] > 0).sum(axis=1)
-        return self._ratio(crp[:, lags == 1][:, 0], distant)
+        chosen = lags == 1, (abs(lags) >= 3) & (abs(lags) <= 5)
+        near, far = (share(actual[:, own], self.subjects, possible[:, own]) for own in chosen)
+        return Ratio(near, far, self._half)
 
-    def _ratio(self, over: np.ndarray, under: np.ndarray) -> np.ndarray:
-        """What never happened counts as half a trial, which keeps the ratio finite and errs against the claim."""
-        return over / np.maximum(under, 0.5 * self.uncertainty.seeds / len(self.recalls))
+    def _over_chance(self, region: slice) -> float:
+        return self.recalls.asked.shape[1] / (region.stop - region.start or np.nan)
+
+    @property
+    def _half(self) -> float:
+        """What never happened counts as half a trial, which keeps a ratio finite and errs against the claim."""
+        return 0.5 * len(np.unique(self.subjects)) / len(self.recalls)
 
 
 def effects_of(run: Run, segment: str, decoding: str = "", *, ablation: str = "") -> Effects:
@@ -124,9 +108,10 @@ def effects_of(run: Run, segment: str, decoding: str = "", *, ablation: str = ""
     return Effects(run.recalls[segment, run.decoding], segment, first, exact)
 
 
-def highest_alpha(run: Run) -> tuple[np.ndarray, Uncertainty]:
-    """The strongest head's attention to the first token, and the samples that it comes from."""
+def highest_alpha(run: Run) -> tuple[Share, np.ndarray]:
+    """The attention that each seed's strongest head gives the first token, and the seed of each sample."""
     samples = run.read("sinks", "samples.parquet")
     alphas = samples.pivot(index=["subject", "sample"], columns=["layer", "head"], values="alpha")
-    trials = Uncertainty(alphas.index.get_level_values("subject").to_numpy())
-    return trials.means(alphas.to_numpy()).max(axis=1), trials
+    strongest = np.concatenate([own[own.mean().idxmax()] for _, own in alphas.groupby("subject")])
+    subjects = alphas.index.get_level_values("subject").to_numpy()
+    return share(strongest, subjects), subjects

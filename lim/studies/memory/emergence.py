@@ -2,15 +2,13 @@
 
 from collections.abc import Iterator
 
-import numpy as np
 import pandas as pd
 
-from lim.instruments.recall.curves import curve
-from lim.stats.intervals import Uncertainty
+from lim.stats.intervals import t_interval
+from lim.stats.regions import regions
 from lim.store.job import Inputs
 from lim.studies.memory.curves import about_run
 from lim.studies.memory.dials import summaries
-from lim.studies.memory.effects import regions
 from lim.studies.memory.runs import Run, load_runs
 
 
@@ -46,14 +44,14 @@ def _profiles(run: Run) -> Iterator[pd.DataFrame]:
     start, _, end = regions(1, run.labels["list_length"])
     for (segment, layer), rows in items.groupby(["text", "layer"], sort=False):
         scores = rows.pivot(index=["subject", "window"], columns="position", values="absolute")
-        shares = scores.div(scores.sum(axis="columns"), axis="index").to_numpy()
-        seeds = scores.index.get_level_values("subject").to_numpy()
+        shares = scores.div(scores.sum(axis="columns"), axis="index")
+        seeds = shares.groupby("subject").mean()
+        units = (seeds if len(seeds) > 1 else shares).to_numpy()
         converged = windows.loc[windows["text"] == segment, "converged"]
         about = about_run(run, run.recalls[segment, run.decoding], segment)
         about |= {"decoding": "greedy", "layer": layer, "profiled": len(converged), "converged": converged.mean()}
-        points = curve(shares, np.ones(shares.shape), seeds).drop(columns="n").rename(columns={"position": "x"})
-        yield points.assign(**about, measure="share")
-        lists = Uncertainty(seeds)
+        points = pd.DataFrame(map(t_interval, units.T), columns=["p", "low", "high"]).clip(0, 1)
+        yield points.assign(x=shares.columns, **about, measure="share")
         for name, region in (("layer_primacy", start), ("layer_recency", end)):
-            estimate = lists.estimate(lists.means(shares[:, region].mean(axis=1) * shares.shape[1]))
+            estimate = t_interval(units[:, region].mean(axis=1) * units.shape[1])
             yield pd.DataFrame([estimate], columns=["p", "low", "high"]).assign(**about, measure=name)

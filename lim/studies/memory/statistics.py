@@ -41,11 +41,7 @@ def run_summary(inputs: Inputs) -> pd.DataFrame:
 
 
 def ablation_tests(inputs: Inputs) -> pd.DataFrame:
-    """A paired t-test of each ablation against the intact run. Holm's correction covers the whole table.
-
-    The pairs are trials for one seed, and the seeds' means for several, since one model's trials
-    say nothing about another's.
-    """
+    """A paired test of each ablation against the intact run. Holm's correction covers the whole table."""
     rows = []
     for run in load_runs(inputs):
         for (segment, ablation), recalls in run.ablated.items():
@@ -53,10 +49,8 @@ def ablation_tests(inputs: Inputs) -> pd.DataFrame:
                 intact = accuracy(run.ablated[segment, INTACT], segment)
                 pairs = pd.DataFrame({"intact": intact, "ablated": accuracy(recalls, segment)})
                 unit = "seeds" if recalls.subjects.any() else "trials"
-                if unit == "seeds":
-                    pairs = pairs.groupby(recalls.subjects).mean()
                 about = {**run.key, "segment": segment, "ablation": ablation, "learned": run.learned}
-                test = paired_test(pairs["intact"], pairs["ablated"])
+                test = paired_test(intact, pairs["ablated"].to_numpy(), recalls.subjects)
                 rows.append({**about, "sinks": run.has_sinks, "unit": unit, **pairs.mean(), **test})
     table = pd.DataFrame(rows)
     if rows:
