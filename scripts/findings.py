@@ -13,7 +13,7 @@ from PIL import Image
 
 from lim.config.load import load_config
 from lim.report.page import cell
-from lim.stats.verdicts import overall, subject
+from lim.stats.verdicts import OURS, overall, subject
 from lim.store.paths import RESULTS
 from lim.store.whole import whole_folder
 
@@ -39,8 +39,11 @@ def collect(results: Path, folder: Path) -> None:
 
 def headline_rows(folder: Path) -> pd.DataFrame:
     """Each claim's rows from the part that tested it on the most models."""
-    parts = [pd.read_csv(path, dtype=_TEXT).query("headline") for path in sorted(folder.glob("*/claims.csv"))]
-    claims = sorted({name for part in parts for name in part["claim"]}, key=lambda name: (name[0], int(name[1:])))
+    parts = [pd.read_csv(path, dtype=_TEXT) for path in sorted(folder.glob("*/claims.csv"))]
+    parts = [part[part["headline"] | part["claim"].str.startswith(OURS)] for part in parts]
+    claims = sorted(
+        {name for part in parts for name in part["claim"]}, key=lambda name: (name[0] == OURS, name[0], int(name[1:]))
+    )
     chosen = [
         max((part[part["claim"] == name] for part in parts), key=lambda rows: rows["model"].nunique())
         for name in claims

@@ -57,6 +57,17 @@ experiments:
     models: [t5]
     tasks: [free_recall]
     training: {steps: 800, learning_rate: 0.005, embedding_learning_rate: 0.01}
+  u_recipe:
+    models: [gpt2]
+    tasks: [combined]
+    data: {list_length: 32, pool_size: 128, nouns: null, max_span: 7, train_lists: 144000}
+    sweep: {"data.ordered_share, training.steps": [[0.3, 1500], [0, 1500], [0.3, 4500]]}
+    seeds: [21]  # the recipe was found on lower seeds
+    ablate: false
+    sinks: true
+    note: The first value is our recipe for a U.
+
+u_curve: u_recipe
 
 profiles:
   models: [gpt2]

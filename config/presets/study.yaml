@@ -10,6 +10,9 @@ parts:
   dials:
     run: [order, mix, demand, size, length, time, architecture]
     profiles: *no_profiles
+  u:
+    run: [u_recipe, ordered_t5, ordered_rnn, ordered_bidirectional]
+    profiles: *no_profiles
   sinks:
     run: [sink_search, sink_check, with_sinks]
     profiles: *no_profiles
@@ -25,7 +28,8 @@ parts:
 
 run:
   [recall, combined, smaller, ordered_free_recall, completion_gpt2, completion_llama, recurrent, t5,
-   order, mix, demand, size, length, time, architecture, sink_search, sink_check, with_sinks, demands]
+   order, mix, demand, size, length, time, architecture, sink_search, sink_check, with_sinks, demands,
+   u_recipe, ordered_t5, ordered_rnn, ordered_bidirectional]
 
 models:
   variant: {family: variant, layers: 2, width: 64, heads: 4, mlp_width: 96, init_scale: 0.03, rope_theta: 100}
@@ -73,6 +77,24 @@ experiments:
     tasks: [free_recall]
     sweep: {shape.positions: [learned, rotary, none], shape.view: [causal, bidirectional]}
     ablate: false
+  u_recipe:
+    seeds: [21, 22, 23, 24, 25]
+  ordered_t5: &ordered
+    models: [t5]
+    tasks: [free_recall]
+    sweep: {data.ordered_share: [0.0909]}
+    training: {steps: 800, learning_rate: 0.005, embedding_learning_rate: 0.01}
+    seeds: [21, 22, 23]
+    ablate: false
+  ordered_rnn:
+    <<: *ordered
+    models: [rnn]
+    training: {steps: 800, learning_rate: 0.01}
+  ordered_bidirectional:
+    <<: *ordered
+    models: [variant]
+    shape: {view: bidirectional}
+    training: {}
   sink_search:
     models: [llama-deep]
     tasks: [free_recall]

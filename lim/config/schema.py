@@ -34,6 +34,8 @@ class Config(Settings):
     experiments: dict[str, Experiment] = Field(default_factory=dict)
     #: The experiments that run; all of them when unset.
     run: tuple[str, ...] | None = None
+    #: The experiment that the figure of this name, and our own claims about the U, are about.
+    u_curve: str | None = None
 
     #: Text files, or folders of them; the preset's own texts when unset.
     texts: tuple[str, ...] | None = None

@@ -11,8 +11,9 @@ from lim.plan.outputs import table
 from lim.plan.overview import diagram_node, report_node
 from lim.plan.plugins import plugin_figures
 from lim.plan.profiles import profile_study
+from lim.plan.u_curve import u_study
 
-STUDIES = (memory_study, dial_study, profile_study, audit_study)
+STUDIES = (memory_study, u_study, dial_study, profile_study, audit_study)
 
 #: A stage and a name. Nodes that differ only in their labels are one job, and have one key.
 Key = tuple[str, str]

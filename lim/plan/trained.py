@@ -74,6 +74,7 @@ def trained_nodes(cell: Cell, seed: int, config: Config) -> dict[str, Node]:
         "departures": _departures(config),
         "parameters": parameter_count(shape, data),
         **{key: getattr(data, key) for key in ("list_length", "pool_size", "max_span", "revealed")},
+        "steps": training.total_steps(data.train_lists * data.shuffles),
         "ordered_share": data.ordered_share * (not is_completion(task)),
         **({"only_with_sinks": True} if cell.only_with_sinks else {}),
     }

@@ -11,10 +11,10 @@ import pandas as pd
 
 from lim.report.lineage import lineage
 from lim.report.page import cell, render
-from lim.stats.verdicts import overall, subject
+from lim.stats.verdicts import OURS, overall, subject
 
 _COLUMNS = ["part", "model", "task", "condition", "estimate", "95% interval", "bar", "verdict", "reason"]
-_STUDIES = {"M": "Memory demands", "P": "Layer profiles"}
+_STUDIES = {"M": "Memory demands", "P": "Layer profiles", OURS: "Our own claims, which are not the papers'"}
 
 
 @dataclass(frozen=True)
@@ -50,14 +50,14 @@ def preset_report(preset: str, figures: Mapping[Path, str], claims: Path, diagra
 
 def _studies(table: pd.DataFrame) -> dict[str, list[_Claim]]:
     studies = defaultdict(list)
-    for name in sorted(set(table["claim"]), key=lambda name: (name[0], len(name), name)):
+    for name in sorted(set(table["claim"]), key=lambda name: (name[0] == OURS, name[0], len(name), name)):
         studies[_STUDIES.get(name[0], "Other claims")].append(_claim(name, table[table["claim"] == name]))
     return studies
 
 
 def _claim(name: str, rows: pd.DataFrame) -> _Claim:
     verdicts = defaultdict(list)
-    headline = rows[rows["headline"].astype(bool)]
+    headline = rows if name[0] == OURS else rows[rows["headline"].astype(bool)]
     models = headline["model"].fillna("").map(subject)
     # A part that names no model, such as one that the preset lacks, counts for every model.
     for model in list(filter(None, models.unique())) or [""]:

@@ -9,6 +9,9 @@ import pandas as pd
 from lim.stats.intervals import Estimate
 from lim.store.job import Inputs
 
+#: How the ids of our own claims begin. No row of theirs is a headline, and all count towards their verdicts.
+OURS = "L"
+
 
 @dataclass(frozen=True)
 class Bar:

@@ -81,4 +81,4 @@ def test_measure(smoke):
     curves = read(smoke / "results/smoke/tables/all_curves.parquet").query("model == 'rnn' and decoding == 'sampled'")
     for name in ("spc", "pfr", "crp"):
         own = getattr(measured, name).query("decoding == 'sampled'")
-        assert_same(own[["p"]], curves.query("measure == @name")[["p"]])
+        assert_same(own[["p", "low", "high"]], curves.query("measure == @name")[["p", "low", "high"]])

@@ -7,7 +7,7 @@ import pandas as pd
 from lim.stats.shares import Quantity
 from lim.store.job import Inputs
 from lim.studies.memory.curves import about_run, run_curves
-from lim.studies.memory.effects import effects_of, highest_alpha
+from lim.studies.memory.effects import Effects, effects_of, highest_alpha
 from lim.studies.memory.runs import INTACT, Run, load_runs
 from lim.tasks.trials import is_completion
 
@@ -53,6 +53,8 @@ def _summaries(run: Run, segment: str) -> Iterator[tuple[str, str, Quantity]]:
                 found |= {"u_depth": seen.u_depth, "middle_peak": seen.middle_peak}
             if segment == "free":
                 found["forward"] = seen.forward_bias
+            if run.labels["task"] == "combined":
+                found["pooled_u_depth"] = Effects(run.pooled(decoding), segment).u_depth
         if not is_completion(segment):
             found |= {"primacy": seen.primacy, "recency": seen.recency}
         yield from ((measure, decoding, quantity) for measure, quantity in found.items())

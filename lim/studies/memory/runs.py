@@ -1,8 +1,8 @@
 """What is stored about one model on one task under one condition, over all its seeds."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -38,13 +38,21 @@ class Run:
 
     @cached_property
     def recalls(self) -> dict[tuple[str, str], Recalls]:
-        """The evaluation's trials by segment and decoding. Segments are scored apart, never pooled."""
+        """The evaluation's trials by segment and decoding."""
         return self._scored("evaluate", "decoding")
 
     @cached_property
     def ablated(self) -> dict[tuple[str, str], Recalls]:
         """The ablation's trials by segment and ablation, `intact` included."""
         return self._scored("ablate", "ablation") if "ablate" in self.folders else {}
+
+    def pooled(self, decoding: str) -> Recalls:
+        """The combined task's trials, scored as if its two responses were one. The paper scores them apart."""
+        span, free = self.recalls["span", decoding], self.recalls["free", decoding]
+        return replace(free, outputs=np.hstack([span.outputs, free.outputs]))
+
+    def of_seeds(self, seeds: Sequence[int]) -> "Run":
+        return Run(self.labels, {stage: {seed: own[seed] for seed in seeds} for stage, own in self.folders.items()})
 
     def _scored(self, stage: str, column: str) -> dict[tuple[str, str], Recalls]:
         groups = self.read(stage, "events.parquet").groupby(["segment", column], observed=True, sort=False)
@@ -103,8 +111,7 @@ def load_runs(inputs: Inputs) -> list[Run]:
 def _with_sinks(run: Run) -> Run:
     """The seeds that formed a sink. If none did, all stay, and the claims say that there is no sink."""
     masks = zip(sorted(run.folders["mask"]), run.records("mask", "mask.json"), strict=True)
-    seeds = [seed for seed, mask in masks if mask["found"]] or list(run.folders["mask"])
-    return Run(run.labels, {stage: {seed: paths[seed] for seed in seeds} for stage, paths in run.folders.items()})
+    return run.of_seeds([seed for seed, mask in masks if mask["found"]] or list(run.folders["mask"]))
 
 
 def correct(recalls: Recalls, segment: str) -> np.ndarray:
