@@ -145,6 +145,7 @@ class TrainingSettings(Settings):
     accumulation: PositiveInt = 1
     gradient_checkpointing: bool = False
     log_steps: PositiveInt = 50
+    tensorboard: bool = False
     save_seconds: NonNegativeFloat = 600.0
     #: Steps after which the model is also kept; 0 is the untrained one.
     snapshots: tuple[NonNegativeInt, ...] = Field(default=(), max_length=200)
@@ -170,8 +171,9 @@ class TrainingSettings(Settings):
         return self.steps or math.ceil(self.epochs * rows / self.batch_size)
 
     def identity(self, *without: str) -> dict[str, Any]:
-        """Without the keys that say how the work is spread and saved, so that they can change between retries."""
-        return super().identity("processes", "accumulation", "gradient_checkpointing", "save_seconds", *without)
+        """Without the keys that say how the work is spread, saved and watched, which can change between retries."""
+        spread = ("processes", "accumulation", "gradient_checkpointing")
+        return super().identity(*spread, "save_seconds", "tensorboard", *without)
 
 
 class EvaluationSettings(Settings):

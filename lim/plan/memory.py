@@ -86,6 +86,8 @@ def memory_study(config: Config) -> Study:
         caption = "Recall when attention to the first token, or to one list item, is removed."
         show("position_ablation", caption, curves=ablated("position_ablation", chosen))
     if grid:
+        losses = derive("loss_curves", f"{_STATISTICS}:loss_curves", grid, ["train"])
+        show("training_curves", "How far each model's loss is above the least possible, as it trains.", losses=losses)
         study.others.append(derive("runs", f"{_STATISTICS}:run_summary", grid, ["train", "evaluate"]))
         study.others.append(curves("all", grid))
     if probed:

@@ -192,4 +192,4 @@ def duration(seconds: float) -> str:
 
 
 def _holds_work(folder: Path) -> bool:
-    return any(folder.glob("[!.]*"))
+    return (folder / "resume.pt").exists()

@@ -26,7 +26,7 @@ class Progress:
 
     step: int = 0
     seconds: float = 0.0
-    #: The mean (step, loss, floor, gap) at each log point.
+    #: A row of `loss.csv` for each log point.
     curve: list[list[float]] = field(default_factory=list)
     #: The (loss, floor) of each step since the last log point.
     recent: list[list[float]] = field(default_factory=list)

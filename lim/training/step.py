@@ -56,12 +56,8 @@ class Stepper:
         parts = np.arange(len(batch.prompt)).reshape(accelerator.num_processes, training.accumulation, -1)
         total = torch.zeros((), device=accelerator.device)
         for number, rows in enumerate(parts[accelerator.process_index], 1):
-            prompt, response, scored = (
-                torch.from_numpy(column[rows]).to(accelerator.device)
-                for column in (batch.prompt, batch.response, batch.scored)
-            )
             with accelerator.no_sync(self._loss) if number < training.accumulation else nullcontext():
-                loss = self._loss(prompt.long(), response.long(), scored) / count
+                loss = self._loss(*self._tensors(batch, rows)) / count
                 loss.backward()
             total += loss.detach()
         if training.max_gradient_norm is not None:
@@ -75,10 +71,15 @@ class Stepper:
         return total
 
     @torch.no_grad()
-    def try_out(self, batch: Examples) -> float:
-        """The summed loss of a batch's first list, which every process finds alike, without learning from it."""
-        columns = (
-            torch.tensor(c[:1], device=self._accelerator.device) for c in (batch.prompt, batch.response, batch.scored)
-        )
-        prompt, response, scored = columns
-        return float(self._accelerator.unwrap_model(self._loss)(prompt.long(), response.long(), scored))
+    def loss_on(self, examples: Examples) -> float:
+        """Without dropout and without learning. Every process finds the same."""
+        training, loss = self._training, self._accelerator.unwrap_model(self._loss).eval()
+        size, total = training.batch_size // (training.processes * training.accumulation), 0.0
+        for start in range(0, len(examples.prompt), size):
+            total += float(loss(*self._tensors(examples, slice(start, start + size))))
+        loss.train()
+        return total / int(examples.scored.sum())
+
+    def _tensors(self, batch: Examples, rows: np.ndarray | slice) -> list[torch.Tensor]:
+        columns = zip((batch.prompt, batch.response, batch.scored), (torch.long, torch.long, torch.bool), strict=True)
+        return [torch.tensor(column[rows], dtype=kind, device=self._accelerator.device) for column, kind in columns]

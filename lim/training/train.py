@@ -21,13 +21,11 @@ from lim.progress import progress as progress_bar
 from lim.store.provenance import checksums
 from lim.store.whole import whole_folder
 from lim.tasks.dataset import Dataset
-from lim.tasks.trials import Examples
 from lim.training.batches import Batches
 from lim.training.optimisers import rate_factor
 from lim.training.state import Alarm, Progress, listening, load_state, save_state
 from lim.training.step import Stepper
-
-_COLUMNS = ("step", "loss", "floor", "gap")
+from lim.training.watch import COLUMNS, Watch, floor_of
 
 
 def train(
@@ -49,6 +47,9 @@ def train(
         batches = Batches(dataset, training.batch_size, seed)
         total = training.total_steps(batches.rows)
         progress = load_state(scratch, model, stepper.optimisers)
+        watch = Watch(dataset, stepper, progress, scratch, accelerator)
+        if training.tensorboard:
+            watch.start_tensorboard()
         first_step, started, quiet = progress.step, time.monotonic() - progress.seconds, not accelerator.is_main_process
         with progress_bar(what="training", unit="step", total=total, initial=first_step, disable=quiet) as bar:
             while progress.step < total and not _close_enough(progress, training):
@@ -68,9 +69,9 @@ def train(
                     raise LimError(f"training.learning_rate: the loss is {loss} at step {progress.step + 1}; lower it")
                 progress.step += 1
                 progress.seconds = time.monotonic() - started
-                progress.recent.append([loss, float(batch.surprisal.sum() / batch.scored.sum())])
+                progress.recent.append([loss, floor_of(batch)])
                 if progress.step % training.log_steps == 0 or progress.step == total:
-                    bar.set_postfix(gap=_log(progress), refresh=False)
+                    bar.set_postfix(gap=watch.log(), refresh=False)
                 bar.update()
                 if due:
                     alarm.reset()
@@ -79,11 +80,14 @@ def train(
                 if terminated:
                     accelerator.wait_for_everyone()
                     sys.exit(f"lim: stopped and saved at step {progress.step} of {total}; run again to go on")
-        _require_finite(model, stepper, batches[progress.step], progress.step)
+        for tracker in accelerator.trackers:
+            tracker.finish()
+        _require_finite(model, watch.held_out_loss(), progress.step)
         if accelerator.is_main_process:
             save_checkpoint(model, dataset.vocabulary, out)
             if training.snapshots:
                 shutil.copytree(scratch / SNAPSHOTS, out / SNAPSHOTS, ignore=shutil.ignore_patterns(".*"))
+            watch.write(out)
             _write_record(out, model, progress, resumed_at=first_step, device=accelerator.device.type)
         accelerator.wait_for_everyone()
     return accelerator
@@ -98,30 +102,22 @@ def start_accelerator(training: TrainingSettings) -> Accelerator:
     return accelerator
 
 
-def _require_finite(model: Any, stepper: Stepper, batch: Examples, step: int) -> None:
+def _require_finite(model: Any, loss: float, step: int) -> None:
     """No later step's loss would show that the last one went wrong. Weights can be finite, yet overflow when used."""
-    if not (all(weight.isfinite().all() for weight in model.parameters()) and math.isfinite(stepper.try_out(batch))):
+    if not (all(weight.isfinite().all() for weight in model.parameters()) and math.isfinite(loss)):
         raise LimError(f"training.learning_rate: the loss is not finite after step {step}; lower it")
 
 
-def _log(progress: Progress) -> float:
-    """Close a stretch of the loss curve, and return its gap to the floor."""
-    loss, floor = np.mean(progress.recent, axis=0).tolist()
-    progress.curve.append([progress.step, loss, floor, loss - floor])
-    progress.recent.clear()
-    return loss - floor
-
-
 def _close_enough(progress: Progress, training: TrainingSettings) -> bool:
-    return training.stop_gap is not None and bool(progress.curve) and progress.curve[-1][-1] < training.stop_gap
+    gap = progress.curve[-1][COLUMNS.index("gap")] if progress.curve else math.inf
+    return training.stop_gap is not None and gap < training.stop_gap
 
 
 def _write_record(out: Path, model: Any, progress: Progress, **facts: Any) -> None:
-    np.savetxt(out / "loss.csv", progress.curve, fmt="%.10g", delimiter=",", header=",".join(_COLUMNS), comments="")
     record = {
         "steps": progress.step,
         "parameters": model.num_parameters(),
-        **dict(zip(_COLUMNS[1:], progress.curve[-1][1:], strict=True)),
+        **dict(zip(COLUMNS[1:4], progress.curve[-1][1:4], strict=True)),
         "seconds": round(progress.seconds, 2),
         **facts,
     }

@@ -56,7 +56,7 @@ def test_messages_annotations_and_unused_code_reach_no_run(tree):
     tree.edit("lim/training/train.py", "run again to go on", "start it again")
     tree.edit("lim/training/train.py", 'what="training"', 'what="learning"')
     tree.edit("lim/training/train.py", "seed: int", "seed: 'int | bool'")
-    tree.edit("lim/training/train.py", "_COLUMNS =", "def unused():\n    return 1\n\n\n_COLUMNS: tuple[str, ...] =")
+    tree.edit("lim/training/train.py", "def train(", "def unused():\n    return 1\n\n\ndef train(")
     tree.edit("lim/tasks/trials.py", "    prompt: np.ndarray", "    prompt: 'np.typing.NDArray'")
     tree.edit("lim/instruments/conductance/run.py", "has no adapter", "lacks an adapter")
     tree.edit("lim/config/training.py", "    epochs:", "    not_read_yet: int = 0\n    epochs:")
@@ -82,7 +82,7 @@ def test_a_moved_file_and_a_moved_function_reach_no_run(tree):
         ("lim/tasks/trials.py", 'startswith("completion")', 'endswith("completion")', {"table"}, {"train"}),
         ("lim/tasks/trials.py", "< ordered_share", "<= ordered_share", {"dataset"}, {"conductance"}),
         ("lim/training/train.py", "manual_seed(seed)", "manual_seed(seed + 1)", {"train"}, {"dataset", "evaluate"}),
-        ("lim/training/train.py", "_COLUMNS =", "torch.set_default_dtype(float)\n_COLUMNS =", {"train"}, {"dataset"}),
+        ("lim/training/train.py", "def train(", "torch.set_num_threads(9)\ndef train(", {"train"}, {"dataset"}),
         ("lim/training/train.py", "import math", "import cmath as math", {"train"}, {"dataset"}),
         ("lim/training/train.py", "if not math.isfinite(loss)", "if math.isnan(loss)", {"train"}, {"dataset"}),
         ("workflow/scripts/evaluate.py", '["seed"]', '["seed"] + 1', {"evaluate"}, {"train"}),

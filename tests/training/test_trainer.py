@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
@@ -19,7 +20,7 @@ from lim.instruments.recall.run import recall_events
 from lim.models.scratch import load_checkpoint
 from lim.models.scratch.build import build_model
 from lim.plan.node import Node, run_node
-from lim.registry import FAMILIES
+from lim.registry import FAMILIES, load_task
 from lim.runner.notices import failure
 from lim.store.paths import WORKFLOW
 from lim.tasks.vocabulary import PAD
@@ -231,3 +232,33 @@ def test_gpt2_small_takes_steps_on_lists_of_64(make_dataset):
     stepper = Stepper(build_model(shape, 214, dataset.sequence_length), training, start_accelerator(training))
     first, second = (stepper.step(Batches(dataset, 1, 0)[0]).item() for _ in range(2))
     assert second < first - 0.5
+
+
+def test_the_held_out_loss_is_the_saved_models_on_the_test_lists(make_dataset, tmp_path):
+    dataset = make_dataset("completion_uniform")
+    out = trained(dataset, tmp_path, SHAPE.changed({"dropout": 0.5}))
+    lists = next(dataset.test_blocks()).lists
+    examples = load_task(dataset.task).examples(lists, dataset.data, np.random.default_rng(dataset.seed))
+    tokens = torch.tensor(np.hstack([examples.prompt, examples.response])).long()
+    labels = tokens.masked_fill(torch.arange(tokens.shape[1]) < examples.prompt.shape[1], -100)
+    last = pd.read_csv(out / "loss.csv").iloc[-1]
+    assert last["held_out_loss"] == pytest.approx(load_checkpoint(out)(tokens, labels=labels).loss.item(), abs=1e-5)
+    assert last["held_out_gap"] == last["held_out_loss"], "completion's floor is 0"
+
+
+def test_the_curve_can_be_read_during_the_run_and_in_tensorboard(make_dataset, tmp_path, monkeypatch):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    monkeypatch.chdir(tmp_path)
+    seen, step = [], Stepper.step
+
+    def looking(*arguments):
+        seen.extend(len(pd.read_csv(file)) for file in tmp_path.glob("scratch/loss.csv"))
+        return step(*arguments)
+
+    monkeypatch.setattr(Stepper, "step", looking)
+    curve = pd.read_csv(trained(make_dataset(), tmp_path, steps=12, tensorboard=True) / "loss.csv")
+    assert seen == [1] * 5 + [2] * 2
+    logged = EventAccumulator("results/tensorboard/scratch").Reload().Scalars("held_out_gap")
+    assert [event.step for event in logged] == [5, 10, 12]
+    assert [event.value for event in logged] == pytest.approx(curve["held_out_gap"].tolist(), abs=1e-6)

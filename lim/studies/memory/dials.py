@@ -53,7 +53,7 @@ def _summaries(run: Run, segment: str) -> Iterator[tuple[str, str, Quantity]]:
                 found |= {"u_depth": seen.u_depth, "middle_peak": seen.middle_peak}
             if segment == "free":
                 found["forward"] = seen.forward_bias
-            if run.labels["task"] == "combined":
+            if run.labels["task"] == "combined" and ("span", decoding) in run.recalls:
                 found["pooled_u_depth"] = Effects(run.pooled(decoding), segment).u_depth
         if not is_completion(segment):
             found |= {"primacy": seen.primacy, "recency": seen.recency}

@@ -40,6 +40,13 @@ def run_summary(inputs: Inputs) -> pd.DataFrame:
     return table[sorted(table.columns, key=lambda name: name.endswith("_run"))]
 
 
+def loss_curves(inputs: Inputs) -> pd.DataFrame:
+    """Every run's `loss.csv`. One that the first release stored has no held-out loss."""
+    tables = [run.read("train", "loss.csv").assign(**run.key) for run in load_runs(inputs)]
+    columns = ["model", "task", "condition", "seed", "step", "loss", "floor", "gap", "held_out_loss", "held_out_gap"]
+    return pd.concat(tables, ignore_index=True).rename(columns={"subject": "seed"}).reindex(columns=columns)
+
+
 def ablation_tests(inputs: Inputs) -> pd.DataFrame:
     """A paired test of each ablation against the intact run. Holm's correction covers the whole table."""
     rows = []
