@@ -2,6 +2,7 @@
 
 import ast
 import copy
+import gc
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -37,7 +38,13 @@ class Code:
 
 def code(*roots: str) -> Code:
     """The code that these dotted names can reach. A module stands for all that it defines."""
-    return _code(roots, tuple(PLUGINS.items()))
+    collecting = gc.isenabled()
+    gc.disable()  # syntax trees are many small objects that all stay, and searching them for garbage doubles the time
+    try:
+        return _code(roots, tuple(PLUGINS.items()))
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def summary(module: str) -> str:
