@@ -25,16 +25,19 @@ TASKS = {
 }
 
 #: A family's module holds its class, `MODEL`, and `build(shape, vocabulary, context)`.
+#: That of `pretrained` has `start` in place of `build`.
 FAMILIES = {
     "gpt2": "lim.models.scratch.gpt2",
     "llama": "lim.models.scratch.llama",
+    "mamba": "lim.models.scratch.mamba",
+    "pretrained": "lim.training.pretrained",
     "rnn": "lim.models.scratch.rnn",
     "t5": "lim.models.scratch.t5",
     "variant": "lim.models.scratch.variant",
 }
 
-#: The families in which attention sinks are measured and ablated.
-DECODER_ONLY = ("gpt2", "llama", "variant")
+#: The families that read prompt and response as one sequence. Sinks are measured in those that have attention.
+DECODER_ONLY = ("gpt2", "llama", "mamba", "pretrained", "variant")
 
 #: Ways of measuring a pretrained model. See `lim.instruments.base` for what such a folder holds.
 INSTRUMENTS = {
@@ -96,7 +99,7 @@ def is_decoder_only(family: str) -> bool:
 
 
 def may_have_sinks(family: str) -> bool:
-    return is_decoder_only(family) and family not in _WITHOUT_ATTENTION
+    return is_decoder_only(family) and family not in ("mamba", *_WITHOUT_ATTENTION)
 
 
 def plugin_module(name: str) -> str:

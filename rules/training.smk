@@ -22,9 +22,10 @@ rule dataset:
 
 
 rule train:
-    """A model trained from scratch, with its loss curve."""
+    """A model trained from scratch or from pretrained weights, with its loss curve."""
     input:
         dataset=made_by("dataset"),
+        pretrained=made_by("weights"),
         plugins=plugins,
     output:
         checkpoint=directory("results/runs/train/{train}"),

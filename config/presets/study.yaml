@@ -16,6 +16,11 @@ parts:
   sinks:
     run: [sink_search, sink_check, with_sinks]
     profiles: *no_profiles
+  pretrained:
+    run: [from_pretrained, ordered_from_pretrained, combined_from_pretrained, short_from_pretrained]
+    sinks: {trials: 50}
+    ablation: {trials: 100}
+    profiles: *no_profiles
   inside:
     run: [demands]
     profiles: *no_profiles
@@ -32,6 +37,7 @@ run:
    u_recipe, ordered_t5, ordered_rnn, ordered_bidirectional]
 
 models:
+  distilgpt2: {pretrained: distilbert/distilgpt2}
   variant: {family: variant, layers: 2, width: 64, heads: 4, mlp_width: 96, init_scale: 0.03, rope_theta: 100}
   llama-deep: {family: llama, layers: 4, width: 64, heads: 4, mlp_width: 32, init_scale: 0.03}
   gpt2-deep: {family: gpt2, layers: 3, width: 64, heads: 4, mlp_width: 64}
@@ -116,6 +122,25 @@ experiments:
     <<: *sink_check
     seeds: [1, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15]
     only_with_sinks: true
+  from_pretrained: &from_pretrained
+    models: [distilgpt2]
+    tasks: [free_recall]
+    data: &twelve {list_length: 12, train_lists: 4000, test_lists: 200}
+    training: &tuning
+      {steps: 250, batch_size: 8, optimiser: adamw, learning_rate: 0.0004, embedding_learning_rate: 0.0024,
+       warmup_steps: 15, log_steps: 50, precision: bf16}
+    seeds: [21, 22, 23]
+  ordered_from_pretrained:
+    <<: *from_pretrained
+    data: {<<: *twelve, ordered_share: 0.1}
+  combined_from_pretrained:
+    <<: *from_pretrained
+    tasks: [combined]
+    training: {<<: *tuning, steps: 350}
+  short_from_pretrained:
+    <<: *from_pretrained
+    tasks: [running_span, completion_uniform, completion_recency, completion_combined]
+    training: {<<: *tuning, steps: 200}
   demands:
     models: [gpt2-deep]
     tasks: [free_recall, running_span, combined]

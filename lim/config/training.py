@@ -1,7 +1,7 @@
 """Settings of the memory tasks and of the models trained on them. `docs/training.md` explains every key."""
 
 import math
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     Field,
@@ -24,11 +24,16 @@ _UNUSED = {
     "variant": (*_GPT2_ONLY, "attention"),
     "t5": (*_GPT2_ONLY, *_LLAMA_ONLY, "attention", "init_scale", "tied"),
     "rnn": (*_GPT2_ONLY, *_LLAMA_ONLY, "init_scale", "tied", "heads", "mlp_width"),
+    "mamba": (*_GPT2_ONLY, *_LLAMA_ONLY, "attention", "heads", "mlp_width", "dropout"),
 }
+#: The family of a model that starts from pretrained weights, whatever its architecture, and the keys that it takes.
+PRETRAINED, _OF_PRETRAINED = "pretrained", ("family", "pretrained", "dropout")
 
 
 class DataSettings(Settings):
     list_length: int = Field(default=16, ge=2, le=1024)
+    #: When set, each training list's length is drawn evenly from this to `list_length`.
+    shortest_list: int | None = Field(default=None, ge=2)
     pool_size: int = Field(default=32, ge=2, le=100_000)
     #: A file with one noun on each line; wonderwords' nouns when unset.
     nouns: str | None = None
@@ -49,16 +54,28 @@ class DataSettings(Settings):
     def _enough_lists(self) -> Self:
         if self.pool_size < self.list_length:
             raise ValueError(f"pool_size {self.pool_size} cannot fill a list of {self.list_length} distinct items")
-        if (possible := math.perm(self.pool_size, self.list_length)) < 2 * self.test_lists:
+        if not self.lengths:
+            raise ValueError(f"shortest_list {self.shortest_list} is more than list_length {self.list_length}")
+        if (possible := math.perm(self.pool_size, self.lengths[0])) < 2 * self.test_lists:
             raise ValueError(
                 f"test_lists {self.test_lists} is over half of the {possible} possible lists, "
                 "which leaves too few to train on; lower it or raise pool_size"
             )
         return self
 
+    @property
+    def lengths(self) -> range:
+        """Those of the training lists."""
+        return range(self.shortest_list or self.list_length, self.list_length + 1)
+
+    def at_length(self, length: int) -> Self:
+        return self.changed({"list_length": length, "shortest_list": None}, "data")
+
 
 class ShapeSettings(Settings):
     family: str
+    #: A Hugging Face name or a folder, whose architecture and weights training starts from.
+    pretrained: str | None = Field(default=None, min_length=1)
     layers: int = Field(default=2, ge=1, le=1000)
     width: PositiveInt = 64
     heads: PositiveInt = 2
@@ -75,7 +92,7 @@ class ShapeSettings(Settings):
     #: Whether the recurrent model's decoder attends to its encoder's states.
     attention: bool = True
     #: How the family `variant` knows positions, and whether the list's items see those that follow them.
-    positions: Literal["rotary", "learned", "none"] = "rotary"
+    positions: Literal["rotary", "learned", "alibi", "none"] = "rotary"
     view: Literal["causal", "bidirectional"] = "causal"
     dropout: float = Field(default=0.0, ge=0, lt=1)
     #: Standard deviations of the first weights, and of the token and position embeddings where they differ.
@@ -84,6 +101,11 @@ class ShapeSettings(Settings):
     position_scale: PositiveFloat | None = None
     #: Start GPT-2's heads out matching like with like and copying what they see; the scale of their queries and keys.
     mimetic_scale: PositiveFloat | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _family_of_pretrained(cls, values: Any) -> Any:
+        return {"family": PRETRAINED, **values} if isinstance(values, dict) and "pretrained" in values else values
 
     @field_validator("family")
     @classmethod
@@ -94,7 +116,11 @@ class ShapeSettings(Settings):
 
     @model_validator(mode="after")
     def _heads_fit(self) -> Self:
-        if self.family != "rnn" and self.width % self.heads:
+        if (self.family == PRETRAINED) != bool(self.pretrained):
+            raise ValueError("give either a family to train from scratch, or pretrained with a model's name")
+        if self.pretrained and (fixed := self.identity(*_OF_PRETRAINED)):
+            raise ValueError(f"{next(iter(fixed))} cannot be set for a pretrained model, which has its own")
+        if self.uses("heads") and self.width % self.heads:
             raise ValueError(f"width {self.width} is not a multiple of heads {self.heads}")
         if self.family != "variant" and (self.positions, self.view) != ("rotary", "causal"):
             raise ValueError(f"positions and view can be changed in the family variant, not in {self.family}")
@@ -106,7 +132,7 @@ class ShapeSettings(Settings):
 
     def uses(self, key: str) -> bool:
         """Whether a key has an effect on this family. One that lim does not ship may use any."""
-        return key not in _UNUSED.get(self.family, ())
+        return key in _OF_PRETRAINED if self.pretrained else key not in _UNUSED.get(self.family, ())
 
     def check_room(self, tokens: int, sequence_length: int) -> None:
         """Refuse a fixed vocabulary or context that a task does not fit into."""
@@ -128,6 +154,8 @@ class TrainingSettings(Settings):
     stop_gap: PositiveFloat | None = None
     #: Lists in one step, over all processes and accumulated parts.
     batch_size: PositiveInt = 32
+    #: With "all", the model also learns to predict the prompt's tokens.
+    loss_on: Literal["response", "all"] = "response"
 
     optimiser: Literal["muon", "adamw"] = "muon"
     learning_rate: PositiveFloat = 3e-3
@@ -179,6 +207,8 @@ class TrainingSettings(Settings):
 class EvaluationSettings(Settings):
     decodings: tuple[Literal["greedy", "sampled"], ...] = Field(default=("greedy", "sampled"), min_length=1)
     temperature: PositiveFloat = 1.0
+    #: Other lengths of list to test each model on.
+    list_lengths: tuple[Annotated[int, Field(ge=2, le=1024)], ...] = Field(default=(), max_length=20)
 
 
 class EmergenceSettings(Settings):

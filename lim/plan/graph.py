@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from lim.config.schema import Config
 from lim.plan.audit import audit_study
 from lim.plan.dials import dial_study
+from lim.plan.lengths import length_study
 from lim.plan.memory import memory_study
 from lim.plan.node import Node
 from lim.plan.outputs import table
@@ -13,7 +14,7 @@ from lim.plan.plugins import plugin_figures
 from lim.plan.profiles import profile_study
 from lim.plan.u_curve import u_study
 
-STUDIES = (memory_study, u_study, dial_study, profile_study, audit_study)
+STUDIES = (memory_study, u_study, dial_study, length_study, profile_study, audit_study)
 
 #: A stage and a name. Nodes that differ only in their labels are one job, and have one key.
 Key = tuple[str, str]

@@ -106,6 +106,10 @@ def _expand(name: str, config: Config) -> Iterator[Cell]:
         named = {key: _shown(value) for _, key, value in itertools.chain(*chosen)}
         if data.ordered_share and not is_completion(task):  # always named, since it puts primacy into the data
             named["ordered_share"] = _shown(data.ordered_share)
+        if training.loss_on != "response":  # as are these departures from the paper's method
+            named["loss_on"] = training.loss_on
+        if len(data.lengths) > 1:
+            named["shortest_list"] = str(data.shortest_list)
         attends = may_have_sinks(shape.family)
         if experiment.only_with_sinks:
             if not (sweeps and experiment.ablate and attends) or training.snapshots:

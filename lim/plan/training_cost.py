@@ -7,7 +7,8 @@ import numpy as np
 from lim.config.training import DataSettings, ShapeSettings, TrainingSettings
 from lim.errors import LimError
 from lim.plan.node import Cost
-from lim.registry import load_task
+from lim.plan.pretrained import parameters as guessed_parameters
+from lim.registry import is_decoder_only, load_task
 from lim.tasks.vocabulary import first_item
 
 # Measured on one core of a server processor with AVX-512.
@@ -28,6 +29,9 @@ _BASE_MB = 900
 def check_run(task: str, data: DataSettings, shape: ShapeSettings, training: TrainingSettings) -> None:
     """Refuse settings that are each valid but do not fit together, while the run is still a plan."""
     shape.check_room(first_item(data.max_span) + data.pool_size, sum(_lengths(task, data)))
+    _lengths(task, data.at_length(data.lengths[0]))
+    if training.loss_on == "all" and (not is_decoder_only(shape.family) or shape.view == "bidirectional"):
+        raise LimError("training.loss_on: all needs a causal decoder; this model sees the whole prompt at once")
     if training.gradient_checkpointing and shape.family == "rnn":
         raise LimError("training.gradient_checkpointing: the rnn family has no blocks to recompute; set it to false")
     if training.snapshots and training.snapshots[-1] >= (
@@ -36,10 +40,25 @@ def check_run(task: str, data: DataSettings, shape: ShapeSettings, training: Tra
         raise LimError(f"training.snapshots: {training.snapshots[-1]} is not before the last step, {last}")
 
 
+def check_test_length(task: str, data: DataSettings, shape: ShapeSettings, length: int) -> None:
+    """Refuse a list that the task cannot be set on, or that runs past a model's table of positions."""
+    needed, context = sum(_lengths(task, data.at_length(length))), _context(task, data, shape)
+    if needed > context and (shape.family == "gpt2" or shape.positions == "learned"):
+        raise LimError(f"the model has {context} positions, and this takes {needed}; raise its context")
+
+
+def costed_shape(shape: ShapeSettings) -> ShapeSettings:
+    """Planning opens no pretrained model, so one counts as a GPT-2 of about its size."""
+    if not shape.pretrained:
+        return shape
+    scale = (guessed_parameters(shape.pretrained) / 124e6) ** (1 / 3)
+    return ShapeSettings(family="gpt2", layers=max(1, round(12 * scale)), width=max(1, round(768 * scale)), heads=1)
+
+
 def parameter_count(shape: ShapeSettings, data: DataSettings) -> int:
     """The model's parameters. Where `shape.context` is unset, learned positions are those for free recall."""
     width, vocabulary = shape.width, _vocabulary(shape, data)
-    context = shape.context or -(-sum(_lengths("free_recall", data)) // 64) * 64
+    context = _context("free_recall", data, shape)
     embeddings = vocabulary * width * (1 if shape.tied else 2)
     if shape.family == "t5":
         embeddings = vocabulary * width + 2 * (32 * shape.heads + width)
@@ -112,6 +131,10 @@ def _lengths(task: str, data: DataSettings) -> tuple[int, int]:
     return example.prompt.shape[1], example.response.shape[1]
 
 
+def _context(task: str, data: DataSettings, shape: ShapeSettings) -> int:
+    return shape.context or -(-sum(_lengths(task, data)) // 64) * 64
+
+
 def _vocabulary(shape: ShapeSettings, data: DataSettings) -> int:
     return shape.vocabulary or first_item(data.max_span) + data.pool_size
 
@@ -122,6 +145,7 @@ def _layer_parameters(shape: ShapeSettings) -> int:
     shared_width = width // shape.heads * (shape.key_value_heads or shape.heads)
     return {
         "llama": 2 * width * (width + shared_width) + 3 * width * hidden + 2 * width,
+        "mamba": 6 * width**2 + 4 * width * -(-width // 16) + 111 * width,
         "t5": 12 * width**2 + 4 * width * hidden + 5 * width,
         "rnn": 16 * width * (width + 1),
     }.get(

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from lim.config.training import DataSettings
 from lim.registry import load_task
 from lim.tasks import pools
+from lim.tasks.trials import Examples
 from lim.tasks.vocabulary import PAD, Vocabulary, first_item
 
 #: Lists in a Parquet row group: what training shuffles, and what every stage holds in memory, at one time.
@@ -22,7 +23,10 @@ _POOL, _TEST_LISTS, _TEST_CUES, _TRAIN_LISTS, _TRAIN_TARGETS = range(5)
 
 
 def write_dataset(folder: Path, task: str, data: DataSettings, seed: int, nouns: Path | None = None) -> None:
-    """Write train.parquet, test.parquet and dataset.json. No training list equals a test list."""
+    """Write train.parquet, test.parquet and dataset.json.
+
+    No training list equals a test list, here or in a dataset of the same seed whose lists have another length.
+    """
     module = load_task(task)
     if module.ITEMS == "symbols":
         items = pools.symbols(data.pool_size)
@@ -85,23 +89,37 @@ def _test_blocks(task: ModuleType, test: np.ndarray, data: DataSettings, seed: i
 
 def _train_blocks(task: ModuleType, test: np.ndarray, data: DataSettings, seed: int) -> Iterator[pa.Table]:
     """Every list once for each shuffle, so that no block holds a list's several targets."""
-    held_out = {row.tobytes() for row in test}
+    tests = (_test_lists(data.at_length(n), np.random.default_rng([seed, _TEST_LISTS])) for n in data.lengths[:-1])
+    held_out = {row.tobytes() for lists in chain([test], tests) for row in lists}
     target_rng = np.random.default_rng([seed, _TRAIN_TARGETS])
+    longest = task.examples(test[:1], data, np.random.default_rng(seed))
     for _ in range(data.shuffles):
         list_rng = np.random.default_rng([seed, _TRAIN_LISTS])
         for start in range(0, data.train_lists, BLOCK):
-            lists = draw_lists(min(BLOCK, data.train_lists - start), data, list_rng)
-            while seen := [index for index, row in enumerate(lists) if row.tobytes() in held_out]:
-                lists[seen] = draw_lists(len(seen), data, list_rng)
-            examples = task.examples(lists, data, target_rng)
-            yield pa.table(
-                {
-                    "prompt": _rows(examples.prompt, pa.int32()),
-                    "response": _rows(examples.response, pa.int32()),
-                    "scored": _rows(examples.scored, pa.bool_()),
-                    "surprisal": examples.surprisal,
-                }
-            )
+            parts = []
+            for own, count in _by_length(min(BLOCK, data.train_lists - start), data, list_rng):
+                lists = draw_lists(count, own, list_rng)
+                while seen := [index for index, row in enumerate(lists) if row.tobytes() in held_out]:
+                    lists[seen] = draw_lists(len(seen), own, list_rng)
+                parts.append(_padded(task.examples(lists, own, target_rng), longest))
+            yield pa.concat_tables(parts).combine_chunks()
+
+
+def _by_length(count: int, data: DataSettings, rng: np.random.Generator) -> list[tuple[DataSettings, int]]:
+    """The settings for each length of list, and how many of `count` lists have it."""
+    if len(data.lengths) == 1:
+        return [(data, count)]
+    counts = rng.multinomial(count, np.full(len(data.lengths), 1 / len(data.lengths)))
+    return [(data.at_length(length), int(own)) for length, own in zip(data.lengths, counts, strict=True) if own]
+
+
+def _padded(examples: Examples, longest: Examples) -> pa.Table:
+    columns = {}
+    for name, kind in (("prompt", pa.int32()), ("response", pa.int32()), ("scored", pa.bool_())):
+        own = getattr(examples, name)
+        missing = max(0, getattr(longest, name).shape[1] - own.shape[1])
+        columns[name] = _rows(np.pad(own, ((0, 0), (0, missing)), constant_values=PAD), kind)
+    return pa.table({**columns, "surprisal": examples.surprisal})
 
 
 def _rows(matrix: np.ndarray, kind: pa.DataType) -> pa.ListArray:

@@ -19,9 +19,10 @@ from lim.store.paths import PACKAGE
 from lim.training.state import check_state, listening
 
 
-def launch(settings: dict[str, Any], dataset: Path, out: Path, scratch: Path) -> None:
+def launch(settings: dict[str, Any], dataset: Path, out: Path, scratch: Path, weights: Path | None = None) -> None:
     """Train with the `shape`, `training` and `seed` of `settings`."""
     order: dict[str, Any] = {"settings": settings, "dataset": str(dataset), "out": str(out), "scratch": str(scratch)}
+    order["weights"] = weights and str(weights)
     order["plugins"] = list(map(str, PLUGINS.values()))
     training = TrainingSettings.parse(settings["training"], "training")
     check_state(scratch, training.snapshots)
@@ -69,9 +70,8 @@ def _train(order: dict[str, Any]) -> object:
     settings = order["settings"]
     shape, training = ShapeSettings.parse(settings["shape"], "shape"), TrainingSettings.parse(settings["training"])
     torch.set_flush_denormal(True)  # a model near its floor makes many, and a CPU is many times slower on them
-    return train(
-        Dataset(order["dataset"]), shape, training, settings["seed"], Path(order["out"]), Path(order["scratch"])
-    )
+    out, scratch, weights = Path(order["out"]), Path(order["scratch"]), order["weights"] and Path(order["weights"])
+    return train(Dataset(order["dataset"]), shape, training, settings["seed"], out, scratch, weights)
 
 
 def _run_as_rank(order: dict[str, Any]) -> NoReturn:

@@ -61,12 +61,16 @@ def build_optimisers(model: Any, training: TrainingSettings) -> list[torch.optim
 
     Each group's `peak` is the learning rate that the schedule scales.
     """
-    tables = {module.weight for module in model.modules() if isinstance(module, nn.Embedding)} | {model.lm_head.weight}
-    matrices = [weight for weight in model.parameters() if weight.ndim == 2 and weight not in tables]
+    tables = {module.weight for module in model.modules() if isinstance(module, nn.Embedding)}
+    tables.add((model.get_output_embeddings() or model.lm_head).weight)
+    # A state-space model's A_log holds rates of forgetting, and multiplies nothing.
+    gains = [weight for name, weight in model.named_parameters() if weight.ndim != 2 or name.endswith(".A_log")]
+    others = tables | set(gains)
+    matrices = [weight for weight in model.parameters() if weight not in others]
     rate = training.embedding_learning_rate or training.learning_rate
     groups: list[dict[str, Any]] = [
         {"params": [weight for weight in model.parameters() if weight in tables], "lr": rate},
-        {"params": [weight for weight in model.parameters() if weight.ndim != 2], "lr": rate, "weight_decay": 0.0},
+        {"params": gains, "lr": rate, "weight_decay": 0.0},
     ]
     optimisers: list[torch.optim.Optimizer] = []
     if training.optimiser == "muon":

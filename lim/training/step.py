@@ -1,4 +1,4 @@
-"""One step of training: the loss on a batch's responses, its gradient, and the update."""
+"""One step of training: a batch's loss, its gradient, and the update."""
 
 from contextlib import nullcontext
 from typing import Any
@@ -10,56 +10,36 @@ from torch import nn
 
 from lim.config.training import TrainingSettings
 from lim.tasks.trials import Examples
-from lim.tasks.vocabulary import END, PAD
+from lim.tasks.vocabulary import PAD
+from lim.training.loss import Loss
 from lim.training.optimisers import build_optimisers
-
-_IGNORED = -100
-
-
-class ResponseLoss(nn.Module):
-    """The summed cross-entropy of a response's scored tokens. Logits are computed for the response only."""
-
-    def __init__(self, model: Any) -> None:
-        super().__init__()
-        self.model = model
-
-    def forward(self, prompt: torch.Tensor, response: torch.Tensor, scored: torch.Tensor) -> torch.Tensor:
-        # Padding lies on the right, where no scored token can see it, so no attention mask is needed.
-        # Any token can stand there, and the pad token would make transformers warn of the missing mask.
-        config, given = self.model.config, response.masked_fill(response == PAD, END)[:, :-1]
-        if config.is_encoder_decoder:
-            given = nn.functional.pad(given, (1, 0), value=config.decoder_start_token_id)
-            logits = self.model(input_ids=prompt, decoder_input_ids=given, use_cache=False).logits
-        else:
-            tokens = torch.cat([prompt, given], dim=1)
-            logits = self.model(input_ids=tokens, logits_to_keep=response.shape[1], use_cache=False).logits
-        labels = response.masked_fill(~scored, _IGNORED)
-        return nn.functional.cross_entropy(logits.flatten(0, 1), labels.flatten(), reduction="sum")
 
 
 class Stepper:
     """A model with its optimisers, on this process's device."""
 
-    def __init__(self, model: Any, training: TrainingSettings, accelerator: Accelerator) -> None:
+    def __init__(self, model: Any, training: TrainingSettings, accelerator: Accelerator, uneven: bool = False) -> None:
         if training.gradient_checkpointing:
             model.activation_checkpointing_enable({"use_reentrant": False})
         self._training, self._accelerator = training, accelerator
-        self._loss = accelerator.prepare(ResponseLoss(model).train())
+        self._loss = accelerator.prepare(Loss(model, training.loss_on == "all", uneven).train())
         self._weights = list(model.parameters())
         self.optimisers = build_optimisers(model, training)
 
     def step(self, batch: Examples, rate_factor: float = 1.0) -> torch.Tensor:
-        """Learn from this process's share of the whole batch. The mean over processes of the result is the loss."""
+        """Learn from this process's share of the batch. The result's mean over processes is the responses' loss."""
         accelerator, training = self._accelerator, self._training
         # Dividing by the whole batch's count makes the gradient the same however the batch is split.
         count = int(batch.scored.sum()) / accelerator.num_processes
+        in_prompts = int((batch.prompt[:, 1:] != PAD).sum()) if training.loss_on == "all" else 0
+        learned = count + in_prompts / accelerator.num_processes
         parts = np.arange(len(batch.prompt)).reshape(accelerator.num_processes, training.accumulation, -1)
         total = torch.zeros((), device=accelerator.device)
         for number, rows in enumerate(parts[accelerator.process_index], 1):
             with accelerator.no_sync(self._loss) if number < training.accumulation else nullcontext():
-                loss = self._loss(*self._tensors(batch, rows)) / count
-                loss.backward()
-            total += loss.detach()
+                losses = self._loss(*self._tensors(batch, rows))
+                (torch.stack(losses).sum() / learned).backward()
+            total += losses[0].detach() / count
         if training.max_gradient_norm is not None:
             nn.utils.clip_grad_norm_(self._weights, training.max_gradient_norm, foreach=True)
         for optimiser in self.optimisers:
@@ -71,12 +51,12 @@ class Stepper:
         return total
 
     @torch.no_grad()
-    def loss_on(self, examples: Examples) -> float:
+    def response_loss(self, examples: Examples) -> float:
         """Without dropout and without learning. Every process finds the same."""
         training, loss = self._training, self._accelerator.unwrap_model(self._loss).eval()
         size, total = training.batch_size // (training.processes * training.accumulation), 0.0
         for start in range(0, len(examples.prompt), size):
-            total += float(loss(*self._tensors(examples, slice(start, start + size))))
+            total += float(loss(*self._tensors(examples, slice(start, start + size)))[0])
         loss.train()
         return total / int(examples.scored.sum())
 

@@ -1,4 +1,4 @@
-"""Training a model from scratch, in this process or as one rank of several."""
+"""Training a model, in this process or as one rank of several."""
 
 import json
 import math
@@ -18,6 +18,7 @@ from lim.errors import LimError
 from lim.models.scratch import SNAPSHOTS
 from lim.models.scratch.build import build_model, save_checkpoint
 from lim.progress import progress as progress_bar
+from lim.registry import load_family
 from lim.store.provenance import checksums
 from lim.store.whole import whole_folder
 from lim.tasks.dataset import Dataset
@@ -29,10 +30,17 @@ from lim.training.watch import COLUMNS, Watch, floor_of
 
 
 def train(
-    dataset: Dataset, shape: ShapeSettings, training: TrainingSettings, seed: int, out: Path, scratch: Path
+    dataset: Dataset,
+    shape: ShapeSettings,
+    training: TrainingSettings,
+    seed: int,
+    out: Path,
+    scratch: Path,
+    weights: Path | None = None,
 ) -> Accelerator:
     """Write a checkpoint into `out`, going on from the state in `scratch` if there is one.
 
+    `weights` is the stored run of the model that `shape.pretrained` names.
     On SIGTERM the state is saved and the process exits. The result holds the ranks' process group.
     """
     alarm = Alarm(training.save_seconds)
@@ -42,8 +50,8 @@ def train(
     with listening(alarm.hear), torch.backends.mkldnn.flags(onednn, allow_tf32=None):
         accelerator = start_accelerator(training)
         torch.manual_seed(seed)
-        model = build_model(shape, len(dataset.vocabulary.tokens), dataset.sequence_length)
-        stepper = Stepper(model, training, accelerator)
+        model = _first_model(dataset, shape, weights)
+        stepper = Stepper(model, training, accelerator, uneven=len(dataset.data.lengths) > 1)
         batches = Batches(dataset, training.batch_size, seed)
         total = training.total_steps(batches.rows)
         progress = load_state(scratch, model, stepper.optimisers)
@@ -91,6 +99,12 @@ def train(
             _write_record(out, model, progress, resumed_at=first_step, device=accelerator.device.type)
         accelerator.wait_for_everyone()
     return accelerator
+
+
+def _first_model(dataset: Dataset, shape: ShapeSettings, weights: Path | None) -> Any:
+    if weights is None:
+        return build_model(shape, len(dataset.vocabulary.tokens), dataset.sequence_length)
+    return load_family(shape.family).start(weights, dataset, shape.dropout)
 
 
 def start_accelerator(training: TrainingSettings) -> Accelerator:

@@ -39,7 +39,7 @@ class Watch:
         self._accelerator.init_trackers(name)
 
     def held_out_loss(self) -> float:
-        return self._stepper.loss_on(self._held_out)
+        return self._stepper.response_loss(self._held_out)
 
     def log(self) -> float:
         """Close a stretch of the curve, and return its gap to the floor."""

@@ -10,7 +10,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from lim.registry import FAMILIES, TASKS
+from lim.registry import TASKS
 from scripts import equivalent
 from tests.support.workflow import ROOT, call, jobs, lim, snakemake
 
@@ -52,7 +52,7 @@ def test_the_first_release_is_covered_for_every_task_and_family(tmp_path):
     folder = equivalent.unpack(ROOT / "tests/golden/05e1ff4.tar.xz", tmp_path)
     trained = [json.loads(file.read_text())["settings"] for file in folder.glob("results/runs/train/*/provenance.json")]
     pairs = {(one["task"], one["shape"]["family"]) for one in trained}
-    assert pairs == {(task, family) for task in [*TASKS][:8] for family in [*FAMILIES][:5]}
+    assert pairs == {(task, family) for task in [*TASKS][:8] for family in ("gpt2", "llama", "rnn", "t5", "variant")}
 
 
 def test_no_run_is_made_again(stored):

@@ -10,7 +10,8 @@ from lim.errors import LimError
 from lim.models.scratch import load_checkpoint
 from lim.models.scratch.build import build_model, save_checkpoint
 from lim.plan.training_cost import check_run, parameter_count
-from lim.registry import DECODER_ONLY, FAMILIES
+from lim.registry import DECODER_ONLY
+from tests.support.fixtures import FROM_SCRATCH
 
 GPT2 = {"family": "gpt2", "tied": True, "vocabulary": 50257, "context": 1024}
 LLAMA = {"family": "llama", "tied": True, "vocabulary": 128256, "context": 131072, "key_value_heads": 8}
@@ -31,7 +32,7 @@ def test_published_shapes_have_the_published_parameter_counts(keys, published):
 
 
 @pytest.mark.parametrize("changes", [{}, {"tied": True, "mlp_width": 24, "attention": False, "key_value_heads": 1}])
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", FROM_SCRATCH)
 def test_a_checkpoint_gives_back_the_model_that_was_planned(make_dataset, make_model, tmp_path, family, changes):
     dataset = make_dataset()
     model = make_model(family, dataset, **changes)

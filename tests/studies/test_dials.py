@@ -5,6 +5,7 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
+from lim.backends.attention import visited_attention
 from lim.config.training import DataSettings, ShapeSettings, TrainingSettings
 from lim.instruments.conductance.lists import list_conductance
 from lim.instruments.recall.run import recall_events
@@ -16,7 +17,9 @@ from lim.tasks.generate import draw_lists
 from lim.tasks.vocabulary import BLANK, END, PAD, SEPARATOR
 from lim.training.train import train
 
-SWITCHES = [(positions, view) for positions in ("rotary", "learned", "none") for view in ("causal", "bidirectional")]
+SWITCHES = [
+    (positions, view) for positions in ("rotary", "learned", "alibi", "none") for view in ("causal", "bidirectional")
+]
 
 
 def examples(task, count, **keys):
@@ -82,6 +85,18 @@ def test_a_saved_variant_decodes_with_a_cache_as_it_reads_without(make_dataset, 
         assert model(torch.tensor([ids])).logits[0, prompt - 1 : -2].argmax(-1).tolist() == ids[prompt:-1]
     with pytest.raises(ValueError, match="lim_variant"):
         AutoModelForCausalLM.from_pretrained(tmp_path)
+
+
+def test_alibi_lowers_each_heads_scores_with_distance(make_dataset, make_model):
+    dataset = make_dataset()
+    model, (ids, _) = make_model("variant", dataset, positions="alibi", heads=4, layers=1), sequences(dataset)
+    torch.nn.init.zeros_(model.model.layers[0].self_attn.q_proj.weight)
+    seen = []
+    with visited_attention(model, lambda _, weights: seen.append(weights) or weights):
+        model(ids[:1, :3])
+    for head, slope in enumerate([1 / 4, 1 / 16, 1 / 64, 1 / 256]):  # Press et al. (2022), for four heads
+        torch.testing.assert_close(seen[0][0, head, 2], torch.tensor([-2 * slope, -slope, 0]).softmax(0))
+        assert seen[0][0, head, 0].tolist() == [1, 0, 0]
 
 
 def test_snapshots_are_the_untrained_model_and_that_of_a_shorter_run(make_dataset, tmp_path):

@@ -9,11 +9,13 @@ from lim.backends.local import load_pretrained
 from lim.config.training import DataSettings, ShapeSettings
 from lim.models.scratch.build import build_model
 from lim.models.toy import toy_model, toy_tokenizer
+from lim.registry import FAMILIES
 from lim.tasks.dataset import Dataset
 from lim.tasks.generate import write_dataset
 from tests.support.downloads import gpt2_is_on_offer, skipped_unless
 from tests.support.tiny_models import STORY, byte_level_tokenizer
 
+FROM_SCRATCH = [family for family in FAMILIES if family != "pretrained"]
 SMALL = {"list_length": 6, "pool_size": 12, "max_span": 3, "blanks": 2, "train_lists": 100, "test_lists": 24}
 
 

@@ -20,15 +20,17 @@ from lim.instruments.recall.run import recall_events
 from lim.models.scratch import load_checkpoint
 from lim.models.scratch.build import build_model
 from lim.plan.node import Node, run_node
-from lim.registry import FAMILIES, load_task
+from lim.registry import load_task
 from lim.runner.notices import failure
 from lim.store.paths import WORKFLOW
 from lim.tasks.vocabulary import PAD
 from lim.training.batches import Batches
+from lim.training.loss import Loss
 from lim.training.optimisers import Muon, rate_factor
 from lim.training.state import Progress, load_state, save_state
-from lim.training.step import ResponseLoss, Stepper
+from lim.training.step import Stepper
 from lim.training.train import start_accelerator, train
+from tests.support.fixtures import FROM_SCRATCH
 
 SHAPE = ShapeSettings(family="llama", width=16, layers=1)
 # The toy datasets have 100 rows, so an epoch is 12.5 steps.
@@ -65,7 +67,7 @@ def test_the_loss_is_transformers_own_on_the_response(make_dataset, make_model, 
     else:
         tokens, labels = torch.cat([prompt, response], 1), torch.cat([torch.full_like(prompt, -100), labels], 1)
         expected = model(tokens, attention_mask=tokens != PAD, labels=labels).loss
-    loss = ResponseLoss(model)(prompt, response, scored) / scored.sum()
+    loss = Loss(model)(prompt, response, scored)[0] / scored.sum()
     torch.testing.assert_close(loss, expected)
     gradients = (torch.autograd.grad(value, list(model.parameters())) for value in (loss, expected))
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
@@ -112,7 +114,7 @@ def test_saving_memory_changes_no_weight(make_dataset, tmp_path, changes):
     assert_same_run(trained(dataset, tmp_path / "lean", steps=8, **changes), plain, atol=2e-5)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", FROM_SCRATCH)
 def test_bf16_computes_in_bf16_and_keeps_fp32_weights(make_dataset, tmp_path, family):
     shape = SHAPE.changed({"family": family})
     runs = [trained(make_dataset(), tmp_path / name, shape, steps=3, precision=name) for name in ("bf16", "fp32")]

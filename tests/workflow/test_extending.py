@@ -71,28 +71,28 @@ def test_a_task_is_a_plugin_whose_helper_is_watched_and_saved(tmp_path):
 
 @pytest.mark.workflow
 def test_an_architecture_and_a_figure_are_plugins(tmp_path):
-    write(tmp_path, "mamba.py", "mamba.yaml", "first_recall.py")
+    write(tmp_path, "falcon.py", "falcon.yaml", "first_recall.py")
     lim(tmp_path, *command("runs.csv"))
     (run,) = pd.read_csv(tmp_path / "results/smoke/tables/runs.csv").itertuples()
-    assert json.loads((tmp_path / run.train_run / "config.json").read_text())["model_type"] == "mamba"
-    assert (run.model, run.steps) == ("mamba", 12) and 0 <= run.accuracy <= 1
+    assert json.loads((tmp_path / run.train_run / "config.json").read_text())["model_type"] == "falcon_mamba"
+    assert (run.model, run.steps) == ("falcon", 12) and 0 <= run.accuracy <= 1
 
     assert jobs(lim(tmp_path, *command("first_recall.png"))) == {"table": 1, "figure": 1}
     drawn = pd.read_csv(tmp_path / "results/smoke/figures/first_recall.csv")
-    assert set(drawn["model"]) == {"mamba"} and set(drawn["x"]) == set(range(1, 9))
+    assert set(drawn["model"]) == {"falcon"} and set(drawn["x"]) == set(range(1, 9))
 
     # Without pretrained models, `all` is what follows from this one run.
     (tmp_path / "only.yaml").write_text("profiles: {models: [], random_twins: {models: []}}\naudit: {models: []}")
     whole = command("first_recall.png", **{"results/smoke/figures/first_recall.png": "all"})
-    whole.insert(whole.index("mamba.yaml") + 1, "only.yaml")
+    whole.insert(whole.index("falcon.yaml") + 1, "only.yaml")
     assert not jobs(lim(tmp_path, *whole)).keys() & {"train", "sinks", "ablate"}
     assert "Where recall begins." in (tmp_path / "results/smoke/report.html").read_text()
 
 
-def test_mamba_decodes_with_its_cache_as_without(here, make_model, make_dataset):
-    write(here, "mamba.py")
-    use_plugins(["mamba.py"])
-    model, prompts = make_model("mamba", make_dataset()), torch.arange(4, 16).reshape(2, 6)
+def test_a_plugins_family_decodes_with_its_cache_as_without(here, make_model, make_dataset):
+    write(here, "falcon.py")
+    use_plugins(["falcon.py"])
+    model, prompts = make_model("falcon", make_dataset()), torch.arange(4, 16).reshape(2, 6)
     tokens = decode(model, prompts, torch.full((2, 1), 5), torch.tensor([NOTHING]), prompts).tokens
     whole = model(input_ids=torch.cat([prompts, tokens], dim=1), use_cache=False).logits
     assert torch.equal(whole[:, 5:-1].argmax(dim=2), tokens)
@@ -103,9 +103,9 @@ def test_mamba_decodes_with_its_cache_as_without(here, make_model, make_dataset)
     [("", True, "recall_behaviour"), ("ENCODER_DECODER = True", False, "architectures")],
 )
 def test_a_familys_flags_decide_what_is_planned(here, flag, has_sinks, figure):
-    write(here, "mamba.py", "mamba.yaml")
-    edit(here / "mamba.py", "ATTENTION = False", flag)
-    plan = Plan(load_config(read_yaml(here / "mamba.yaml")))
+    write(here, "falcon.py", "falcon.yaml")
+    edit(here / "falcon.py", "ATTENTION = False", flag)
+    plan = Plan(load_config(read_yaml(here / "falcon.yaml")))
     assert bool(plan.nodes("sinks")) == has_sinks and plan.find("figure", figure)
 
 
@@ -118,8 +118,8 @@ def test_a_familys_flags_decide_what_is_planned(here, flag, has_sinks, figure):
         ("torn.py", "def draw(:", r"torn.py: invalid syntax.*line 1"),
         ("helped.py", "from .broken import x\ndef draw(runs): x()", r"invalid syntax \(broken.py, line 1"),
         ("empty.py", "ITEMS = 'nouns'", "neither a task"),
-        ("gpt2.py", FILES["mamba.py"], "the name gpt2 is taken"),
-        ("vague.py", FILES["mamba.py"].replace("= False", "= not True"), "ATTENTION must be written out"),
+        ("gpt2.py", FILES["falcon.py"], "the name gpt2 is taken"),
+        ("vague.py", FILES["falcon.py"].replace("= False", "= not True"), "ATTENTION must be written out"),
         ("completion.py", FILES["first_recall.py"], "there is a figure completion already"),
         ("lost.py", "def draw(run): ...", "unknown table 'run'; did you mean 'runs'"),
     ],
@@ -232,7 +232,7 @@ run: [half, state_space]
 @pytest.mark.workflow
 def test_the_first_releases_recipes_still_work_in_a_checkout(code, tmp_path):
     (code / "lim/tasks/first_half.py").write_text(RELEASED_TASK)
-    (code / "lim/models/scratch/mamba.py").write_text(FILES["mamba.py"].replace("ATTENTION = False\n", ""))
+    (code / "lim/models/scratch/mamba.py").write_text(FILES["falcon.py"].replace("ATTENTION = False\n", ""))
     (code / "lim/plots/first_recall.py").write_text(FILES["first_recall.py"])
     (code / "lim/measures/mine.py").write_text(RELEASED_TABLE)
     registry = code / "lim/registry.py"

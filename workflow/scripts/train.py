@@ -1,4 +1,4 @@
-"""A model trained from scratch, as a Hugging Face folder with its loss curve."""
+"""A trained model, as a Hugging Face folder with its loss curve."""
 
 import json
 
@@ -7,7 +7,8 @@ from lim.training.launch import launch
 
 
 def main(job: Job) -> None:
-    launch(job.settings, job.input("dataset"), job.out, job.scratch)
+    weights = job.input("weights") if "weights" in job.inputs else None
+    launch(job.settings, job.input("dataset"), job.out, job.scratch, weights)
     record = json.loads((job.out / "training.json").read_text(encoding="utf-8"))
     job.facts.update(seconds=record["seconds"], device=record["device"])  # the time over all attempts
 

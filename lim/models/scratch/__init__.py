@@ -1,4 +1,4 @@
-"""Models trained from scratch: one file for each family, and the way back from a checkpoint's folder."""
+"""Models that lim trains: one file for each family, and the way back from a checkpoint's folder."""
 
 import json
 from pathlib import Path

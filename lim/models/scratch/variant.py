@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import nn
 from transformers import LlamaConfig, LlamaForCausalLM, LlamaModel
+from transformers.models.bloom.modeling_bloom import build_alibi_tensor
 
 from lim.config.training import ShapeSettings
 from lim.models.scratch.llama import config_keys
@@ -51,11 +52,19 @@ class VariantModel(LlamaModel):
         embeddings = self.embed_tokens(input_ids)
         if self.config.positions == "learned":
             embeddings = embeddings + self.embed_positions(places)
-        if self.config.view == "bidirectional" and not seen:
-            # The prompt ends at the first <EoS>. What follows it stays causal, and is hidden from it.
-            in_prompt = places <= (input_ids == STOP).int().argmax(dim=1, keepdim=True)
-            hidden = (places > places[:, None]) & ~in_prompt[:, None, None]
-            options["attention_mask"] = hidden.to(embeddings.dtype) * torch.finfo(embeddings.dtype).min
+        both_ways = self.config.view == "bidirectional" and not seen
+        if both_ways or self.config.positions == "alibi":
+            back = places[:, None] - torch.arange(seen + len(places), device=places.device)
+            hidden = back[None, None] < 0
+            if both_ways:
+                # The prompt ends at the first <EoS>. What follows it stays causal, and is hidden from it.
+                in_prompt = places <= (input_ids == STOP).int().argmax(dim=1, keepdim=True)
+                hidden = hidden & ~in_prompt[:, None, None]
+            mask = hidden.to(embeddings.dtype) * torch.finfo(embeddings.dtype).min
+            if self.config.positions == "alibi":  # each head's scores fall with distance, by the slopes of Press et al.
+                slopes = build_alibi_tensor(back.new_ones(1, 2), self.config.num_attention_heads, mask.dtype)[..., 1:]
+                mask = torch.minimum(mask, -slopes * back.abs())
+            options["attention_mask"] = mask
         return super().forward(cache=cache, **options | {"inputs_embeds": embeddings})
 
 

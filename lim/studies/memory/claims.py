@@ -70,7 +70,8 @@ def _row(run: Run, finding: Finding) -> Row:
         for one in involved
         if not one.learned
     ]
-    conditions = [name for name in (labels["condition"], finding.variant) if name not in ("", "default")]
+    start = "started from pretrained weights" * run.pretrained
+    conditions = [name for name in (start, labels["condition"], finding.variant) if name not in ("", "default")]
     ordered = "ordered targets put primacy into the training data" if labels.get("ordered_share") else ""
     excused = labels["family"] == "llama" and finding.part in claim.not_for_llama
     return judge(
@@ -86,8 +87,7 @@ def _row(run: Run, finding: Finding) -> Row:
         untestable="; ".join(failed) or finding.untestable,
         note="; ".join(text for text in (claim.note, finding.note, ordered) if text),
         paper_expects=not excused,
-        scale=f"{labels['parameters']:,} parameters, lists of {labels['list_length']}, "
-        f"{len(finding.subjects) // seeds:,} trials, {interval_method(seeds)}",
+        scale=f"{run.scale}, {len(finding.subjects) // seeds:,} trials, {interval_method(seeds)}",
     )
 
 
@@ -99,7 +99,8 @@ def _findings(run: Run, runs: list[Run]) -> Iterator[Finding]:
             if decoding != "exact" or finding.claim in ("M2", "M7", "M8", "M17"):
                 yield replace(finding, variant=", ".join(variant))
     if "sinks" in run.folders:
-        yield Finding("M9", "highest alpha", *highest_alpha(run))
+        inherited = "its sinks may be inherited; it takes a model trained from scratch" * run.pretrained
+        yield Finding("M9", "highest alpha", *highest_alpha(run), untestable=inherited)
     for mode in (mode for mode in MODES if any(ablation == mode for _, ablation in run.ablated)):
         for finding in _ablation(run, mode):
             variant = ([] if mode == "column" or finding.claim == "M12" else [mode]) + _departures(run, "ablation")
@@ -132,7 +133,7 @@ def _comparisons(run: Run, runs: list[Run], decoding: str) -> Iterator[Finding]:
     task, family = run.labels["task"], run.labels["family"]
     peers = [other for other in runs if (other.labels["task"], other.key["condition"]) == (task, run.key["condition"])]
     if task == "combined":
-        ladder = [other for other in peers if other.labels["decoder_only"]]
+        ladder = [other for other in peers if other.labels["decoder_only"] and not other.pretrained]
         ladder.sort(key=lambda other: other.labels["parameters"])
         if ladder and run is ladder[-1] and run.labels["parameters"] >= _LARGER * ladder[0].labels["parameters"]:
             yield _compared("M6", "largest less smallest", run, ladder[0], decoding)
@@ -203,7 +204,7 @@ def _no_sink(run: Run) -> str:
     where = f" in {found.count(False)} of {len(found)} seeds" if any(found) else ""
     return (
         f"no head passed the sink threshold{where}, and the strongest heads were ablated instead; "
-        "it takes a model that forms a sink, such as a larger one from the paper preset"
+        "it takes a model that forms a sink, such as one that starts from pretrained weights"
     )
 
 

@@ -1,6 +1,7 @@
 """What a sweep shows: each run's curves, and the few numbers that sum them up."""
 
 from collections.abc import Iterator
+from itertools import groupby
 
 import pandas as pd
 
@@ -11,6 +12,7 @@ from lim.studies.memory.effects import Effects, effects_of, highest_alpha
 from lim.studies.memory.runs import INTACT, Run, load_runs
 from lim.tasks.trials import is_completion
 
+_ONE_MODEL = ("experiment", "model", "task", "condition")
 _DROPS = ("column", "head", "layer", "random_heads", "matched_mass")
 
 
@@ -19,11 +21,29 @@ def dial_table(inputs: Inputs) -> pd.DataFrame:
     tables = []
     for run in load_runs(inputs):
         (key, value), *others = run.labels["swept"]
-        curves = run_curves(run)
-        shown = curves["measure"].isin(["accuracy", "pfr", "demand"]) & (curves["decoding"] == run.decoding)
-        table = pd.concat([curves[shown], summaries(run)], ignore_index=True)
-        tables.append(table.assign(key=key, value=value, others=", ".join("=".join(pair) for pair in others)))
+        tables.append(_points(run).assign(key=key, value=value, others=", ".join("=".join(pair) for pair in others)))
     return pd.concat(tables, ignore_index=True)
+
+
+def length_table(inputs: Inputs) -> pd.DataFrame:
+    """As `dial_table`, where the dial is the length of the test lists."""
+    tables = []
+    for _, sources in groupby(inputs["evaluate"], lambda source: [source.labels[name] for name in _ONE_MODEL]):
+        by_length = groupby(sources, lambda source: source.labels["list_length"])
+        runs = {length: load_runs({"evaluate": list(seeds)})[0] for length, seeds in by_length}
+        for length, run in runs.items():
+            shortest, longest = run.labels["trained_on"]
+            trained = f"trained on {longest}" if shortest == longest else f"trained on {shortest} to {longest}"
+            others = [name for name in (run.labels["experiment"], run.key["condition"]) if name not in ("", "default")]
+            about = {"key": "tested length", "value": str(length), "others": ", ".join([*others, trained])}
+            tables.append(_points(run).assign(**about, learned=runs[longest].learned))
+    return pd.concat(tables, ignore_index=True)
+
+
+def _points(run: Run) -> pd.DataFrame:
+    curves = run_curves(run)
+    shown = curves["measure"].isin(["accuracy", "pfr", "demand"]) & (curves["decoding"] == run.decoding)
+    return pd.concat([curves[shown], summaries(run)], ignore_index=True)
 
 
 def tested_segment(run: Run) -> str:

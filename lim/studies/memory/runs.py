@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lim.config.training import PRETRAINED
 from lim.instruments.recall.events import Recalls, score_events
 from lim.store.job import Inputs
 from lim.tasks.trials import is_completion
@@ -26,6 +27,16 @@ class Run:
     @property
     def key(self) -> dict[str, str]:
         return {name: self.labels[name] for name in ("model", "task", "condition")}
+
+    @property
+    def pretrained(self) -> bool:
+        return self.labels["family"] == PRETRAINED
+
+    @property
+    def scale(self) -> str:
+        """What a verdict says of its model and lists."""
+        model = "started from pretrained weights" if self.pretrained else f"{self.labels['parameters']:,} parameters"
+        return f"{model}, lists of {self.labels['list_length']}"
 
     def read(self, stage: str, file: str) -> pd.DataFrame:
         """One table of every seed's artefact, with the seed as `subject`."""

@@ -131,8 +131,7 @@ def _row(
         headline=False,
         untestable=objection if run.learned else f"{labels['model']} did not learn; it takes other training",
         note=note,
-        scale=f"{labels['parameters']:,} parameters, lists of {labels['list_length']}, "
-        f"{len(run.recalls['free', run.decoding]) // seeds:,} trials, {interval_method(seeds)}",
+        scale=f"{run.scale}, {len(run.recalls['free', run.decoding]) // seeds:,} trials, {interval_method(seeds)}",
     )
 
 

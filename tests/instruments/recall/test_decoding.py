@@ -6,8 +6,8 @@ from scipy.stats import chisquare
 
 from lim.instruments.recall.decode import NOTHING, decode
 from lim.instruments.recall.run import recall_events
-from lim.registry import FAMILIES
 from lim.tasks.vocabulary import END, PAD, SEPARATOR
+from tests.support.fixtures import FROM_SCRATCH
 from tests.support.small_causal import small_causal
 
 
@@ -38,7 +38,7 @@ def plain_greedy(model, prompt, segments):
 
 @pytest.mark.parametrize(
     ("family", "task"),
-    [*((family, "combined") for family in FAMILIES), ("gpt2", "running_span"), ("llama", "completion_recency")],
+    [*((family, "combined") for family in FROM_SCRATCH), ("gpt2", "running_span"), ("llama", "completion_recency")],
 )
 def test_recall_equals_plain_decoding_of_one_list_at_a_time(make_dataset, make_model, family, task):
     dataset = make_dataset(task)
@@ -124,7 +124,7 @@ def test_spare_ids_of_a_published_vocabulary_are_intrusions(make_dataset, make_m
 @pytest.mark.parametrize(
     ("family", "changes"),
     [
-        *((family, {}) for family in FAMILIES),
+        *((family, {}) for family in FROM_SCRATCH),
         ("llama", {"key_value_heads": 1}),
         ("variant", {"view": "bidirectional"}),
         ("variant", {"positions": "learned"}),
