@@ -77,10 +77,18 @@ def _compare(released: Path, present: Path) -> None:
     if released.read_bytes() == present.read_bytes():
         return
     if released.suffix == ".safetensors":
-        torch.testing.assert_close(load_file(present), load_file(released), rtol=RELATIVE, atol=ABSOLUTE)
+        torch.testing.assert_close(weights(present), weights(released), rtol=RELATIVE, atol=ABSOLUTE)
     else:
         old, new = _table(released), _table(present)
         pd.testing.assert_frame_equal(new[list(old)], old, rtol=RELATIVE, atol=ABSOLUTE)
+
+
+def weights(file: Path) -> dict[str, torch.Tensor]:
+    """Without the biases of GPT-2's keys. Softmax ignores them, so their gradient is rounding, which Adam scales up."""
+    tensors = load_file(file)
+    for name in (name for name in tensors if name.endswith("c_attn.bias")):
+        tensors[name].chunk(3)[1].zero_()
+    return tensors
 
 
 def _table(file: Path) -> pd.DataFrame:
@@ -88,7 +96,10 @@ def _table(file: Path) -> pd.DataFrame:
         table = pd.json_normalize(json.loads(file.read_text(encoding="utf-8")))
         return table.drop(columns=list(_NOT_RESULTS), errors="ignore")
     assert file.suffix in (".csv", ".parquet"), "has other contents"
-    return pd.read_csv(file) if file.suffix == ".csv" else pd.read_parquet(file)
+    table = pd.read_csv(file) if file.suffix == ".csv" else pd.read_parquet(file)
+    if {"completeness_error", "delta"} <= set(table):  # it is divided by delta, which can be as small as rounding
+        table["completeness_error"] *= table["delta"].abs()
+    return table
 
 
 def shown_equivalent() -> tuple[dict[str, list[str]], list[str]]:

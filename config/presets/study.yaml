@@ -16,6 +16,9 @@ parts:
   sinks:
     run: [sink_search, sink_check, with_sinks]
     profiles: *no_profiles
+  control:
+    run: [sink_control]
+    profiles: *no_profiles
   pretrained:
     run: [from_pretrained, ordered_from_pretrained, combined_from_pretrained, short_from_pretrained]
     sinks: {trials: 50}
@@ -34,12 +37,14 @@ parts:
 run:
   [recall, combined, smaller, ordered_free_recall, completion_gpt2, completion_llama, recurrent, t5,
    order, mix, demand, size, length, time, architecture, sink_search, sink_check, with_sinks, demands,
-   u_recipe, ordered_t5, ordered_rnn, ordered_bidirectional]
+   u_recipe, ordered_t5, ordered_rnn, ordered_bidirectional, sink_control,
+   from_pretrained, ordered_from_pretrained, combined_from_pretrained, short_from_pretrained]
 
 models:
   distilgpt2: {pretrained: distilbert/distilgpt2}
   variant: {family: variant, layers: 2, width: 64, heads: 4, mlp_width: 96, init_scale: 0.03, rope_theta: 100}
   llama-deep: {family: llama, layers: 4, width: 64, heads: 4, mlp_width: 32, init_scale: 0.03}
+  llama-flat: {family: llama, layers: 1, width: 32, heads: 2, mlp_width: 4, init_scale: 0.1, rope_theta: 100}
   gpt2-deep: {family: gpt2, layers: 3, width: 64, heads: 4, mlp_width: 64}
 
 experiments:
@@ -122,6 +127,14 @@ experiments:
     <<: *sink_check
     seeds: [1, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15]
     only_with_sinks: true
+  sink_control:
+    models: [llama-flat]
+    tasks: [running_span]
+    sweep: {training.loss_on: [response, all]}
+    data: {list_length: 28, pool_size: 128, max_span: 1}
+    training: {steps: 1500, learning_rate: 0.01, log_steps: 250}
+    seeds: [21, 22, 23, 24, 25]  # the settings were found on seeds 1 to 4
+    note: The task is to repeat the last item. Predicting the prompt too gives a head a reason to idle.
   from_pretrained: &from_pretrained
     models: [distilgpt2]
     tasks: [free_recall]

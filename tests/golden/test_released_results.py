@@ -8,7 +8,6 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import torch
-from safetensors.torch import load_file
 
 from lim.registry import TASKS
 from scripts import equivalent
@@ -73,7 +72,7 @@ def test_unfinished_training_goes_on(stored):
     unbroken = (stored / checkpoint).rename(stored / "unbroken")
     assert jobs(run(stored, checkpoint)) == {"train": 1}
     assert json.loads((stored / checkpoint / "training.json").read_text())["resumed_at"] == step > 0
-    weights = (load_file(folder / "model.safetensors") for folder in (stored / checkpoint, unbroken))
+    weights = (equivalent.weights(folder / "model.safetensors") for folder in (stored / checkpoint, unbroken))
     torch.testing.assert_close(*weights, rtol=equivalent.RELATIVE, atol=equivalent.ABSOLUTE)
 
 
