@@ -18,7 +18,7 @@ def draw(curves: pd.DataFrame, palette: Sequence[str]) -> Drawing:
     shown = conditions[:_MAX_CONDITIONS]
     tasks = [task for task in MAIN_SEGMENT if (curves["task"] == task).any()]
     figure = Figure(figsize=(7.8 * len(shown) + 1.5, 2.3 * len(tasks) + 0.8), layout="constrained")
-    figure.suptitle("Recall behaviour of models trained from scratch")
+    figure.suptitle("Recall behaviour of trained models")
     sheet = Sheet(figure, palette)
     for condition, side in zip(shown, figure.subfigures(1, len(shown), squeeze=False, wspace=0.03)[0], strict=True):
         side.suptitle(condition_name(condition), fontsize=10.5)
