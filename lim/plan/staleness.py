@@ -107,7 +107,8 @@ class Staleness:
             node for node in nodes if node.stage == "train" and (node.path.exists() or key(node) in self._orphans)
         ]
         if self._must_ask(at_stake):
-            sources = (parent for node in at_stake if not self._objection(node) for parent in node.parents)
+            sound = (node for node in at_stake if node.path.exists() and not self._objection(node))
+            sources = (parent for node in sound for parent in node.parents)
             if lost := next((one.path for one in sources if self._is_damaged(one) or not one.path.exists()), None):
                 raise LimError(
                     f"stopped before {self._describe(at_stake)} might be discarded; build {lost} by its path first, "
