@@ -41,7 +41,7 @@ def test_paths_and_dotted_names_exist(page):
 def test_the_findings_table_is_that_of_the_committed_verdicts():
     page = findings.PAGE.read_text()
     assert findings.rewritten(page) == page
-    assert len(re.findall(r"^\| [MP]\d+ \|", page, re.MULTILINE)) == 30
+    assert len(re.findall(r"^\| [MP]\d+ \|", findings.verdict_table(findings.COMMITTED), re.MULTILINE)) == 30
 
 
 def test_a_claims_row_shows_the_part_that_decides_it(tmp_path):

@@ -21,7 +21,7 @@ parts:
     profiles: *no_profiles
   pretrained:
     run: [from_pretrained, ordered_from_pretrained, combined_from_pretrained, short_from_pretrained]
-    sinks: {trials: 50}
+    sinks: {trials: 50}  # fewer trials than the whole preset takes, so that the part ends within 90 minutes
     ablation: {trials: 100}
     profiles: *no_profiles
   inside:

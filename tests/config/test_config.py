@@ -6,7 +6,7 @@ from lim.formats.yaml import read_yaml
 from lim.plan.graph import Plan
 from lim.plan.grid import cells
 
-EXTRAS = {"patching", "random_twins"}
+EXTRAS = {"patching", "random_twins", "training_curves", "u_curve"}
 
 
 @pytest.mark.parametrize("preset", presets())
@@ -17,7 +17,8 @@ def test_every_preset_plans_all_fifteen_figures(preset):
 
 def test_the_parts_of_the_study_share_out_all_its_runs():
     whole = load_config({"preset": "study"})
-    parts = [load_config({"preset": "study", "part": part}) for part in whole.parts]
+    trials = {"sinks": whole.sinks, "ablation": whole.ablation}  # a part may take fewer, to end in time
+    parts = [load_config({"preset": "study", "part": part}).model_copy(update=trials) for part in whole.parts]
 
     def runs(*configs):
         return {node.folder for config in configs for node in Plan(config).nodes() if not node.suffixes}

@@ -28,7 +28,8 @@ def plant(tmp_path):
         pd.concat(events).assign(decoding="greedy").to_parquet(folder / "events.parquet")
         pd.DataFrame({"alpha": [0.05, alpha]}).to_csv(folder / "sinks.csv")
         labels = {"model": "gpt2", "task": "combined", "condition": f"{share}, {steps}", "seed": seed, "parameters": 1}
-        return Source(folder, labels | {"ordered_share": share, "steps": steps, "list_length": 10, "pool_size": 40})
+        settings = {"family": "gpt2", "ordered_share": share, "steps": steps, "list_length": 10, "pool_size": 40}
+        return Source(folder, labels | settings)
 
     return plant
 

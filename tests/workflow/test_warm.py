@@ -51,7 +51,7 @@ def has_ended(pid):
 @pytest.fixture
 def command(tmp_path):
     (tmp_path / "job.py").write_text(JOB)
-    return [sys.executable, "-m", "lim.runner.launch", "job.py"]
+    return [sys.executable, "-m", "lim.runner.launch", str(tmp_path / "job.py")]
 
 
 @pytest.mark.parametrize(

@@ -80,7 +80,8 @@ def test_the_log_probability_shows_a_curve_at_the_floor():
 
 def test_intervals_match_published_formulas():
     answers = made_up([0], trials=10).assign(correct=np.arange(10) < 8)
-    assert retrieval_table(answers).loc[0, ["low", "high"]].tolist() == pytest.approx([0.4902, 0.9433], abs=1e-4)
+    # Clopper and Pearson's, for 8 of 10.
+    assert retrieval_table(answers).loc[0, ["low", "high"]].tolist() == pytest.approx([0.4439, 0.9748], abs=1e-4)
     # Agresti and Min: half a trial joins each cell of the paired table, here 30 gains and 10 losses in 200.
     gains, losses, total = 30.5, 10.5, 202
     half = 1.972 * np.sqrt(gains + losses - (gains - losses) ** 2 / total) / total
