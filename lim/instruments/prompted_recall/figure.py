@@ -32,5 +32,5 @@ def draw(spc: pd.DataFrame, pfr: pd.DataFrame, crp: pd.DataFrame, counts: pd.Dat
         panel.set_axis_off()
     shared_legend(figure)
     data = pd.concat([table.assign(panel=name) for table, name, *_ in shown], ignore_index=True)
-    note = f"{counts['lists'].max()} lists for each task, decoded greedily. Bands: 95% beta interval over trials"
-    return Drawing(figure, data, f"{note}, where at least 10 asked for the position.")
+    note = f"{counts['lists'].max()} lists for each task, decoded greedily. Bands: 95% beta interval over trials."
+    return Drawing(figure, data, note)
