@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from itertools import product
 from pathlib import Path
 
 import pandas as pd
@@ -49,9 +50,11 @@ def test_another_number_is_a_difference(stored, monkeypatch):
 
 def test_the_first_release_is_covered_for_every_task_and_family(tmp_path):
     folder = equivalent.unpack(ROOT / "tests/golden/05e1ff4.tar.xz", tmp_path)
-    trained = [json.loads(file.read_text())["settings"] for file in folder.glob("results/runs/train/*/provenance.json")]
-    pairs = {(one["task"], one["shape"]["family"]) for one in trained}
-    assert pairs == {(task, family) for task in [*TASKS][:8] for family in ("gpt2", "llama", "rnn", "t5", "variant")}
+    decoders = ("gpt2", "llama", "variant")
+    stages = dict.fromkeys(("train", "evaluate", "emergence"), (*decoders, "rnn", "t5"))
+    for stage, families in (stages | dict.fromkeys(("sinks", "ablate"), decoders)).items():
+        names = (run.name.split("-") for run in (folder / "results/runs" / stage).iterdir())
+        assert {(task, family) for family, _, task, *_ in names} == set(product([*TASKS][:8], families)), stage
 
 
 def test_no_run_is_made_again(stored):

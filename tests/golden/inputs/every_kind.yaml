@@ -18,7 +18,7 @@ experiments:
   crossed:
     models: &families [gpt2, llama, variant, rnn, t5]
     tasks: [free_recall, running_span, completion_uniform, completion_recency, completion_combined, completion_demand, mixed]
-    ablate: false
+    training: {snapshots: [0]}
   watched: {models: *families, tasks: [combined], training: {snapshots: [0, 2]}}
   # It is also stored as it was when it had been stopped.
   long: {models: [gpt2], tasks: [combined], ablate: false, training: {steps: 200, learning_rate: 0.001, save_seconds: 0}}
