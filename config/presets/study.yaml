@@ -44,7 +44,7 @@ models:
   distilgpt2: {pretrained: distilbert/distilgpt2}
   variant: {family: variant, layers: 2, width: 64, heads: 4, mlp_width: 96, init_scale: 0.03, rope_theta: 100}
   llama-deep: {family: llama, layers: 4, width: 64, heads: 4, mlp_width: 32, init_scale: 0.03}
-  llama-flat: {family: llama, layers: 1, width: 32, heads: 2, mlp_width: 4, init_scale: 0.1, rope_theta: 100}
+  llama-flat: {family: llama, layers: 1, width: 32, heads: 4, mlp_width: 4, init_scale: 0.1, rope_theta: 100}
   gpt2-deep: {family: gpt2, layers: 3, width: 64, heads: 4, mlp_width: 64}
 
 experiments:
@@ -133,7 +133,7 @@ experiments:
     sweep: {training.loss_on: [response, all]}
     data: {list_length: 28, pool_size: 128, max_span: 1}
     training: {steps: 1500, learning_rate: 0.01, log_steps: 250}
-    seeds: [21, 22, 23, 24, 25]  # the settings were found on seeds 1 to 4
+    seeds: [26, 27, 28, 29, 30]  # the settings were found on lower seeds
     note: The task is to repeat the last item. Predicting the prompt too gives a head a reason to idle.
   from_pretrained: &from_pretrained
     models: [distilgpt2]
