@@ -7,10 +7,10 @@ from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
 from pathlib import Path
 
-from benchmarks.harness import COMPARISON_HEAD, GROWTH_HEAD, measure
+from benchmarks.harness import COMPARISON_HEAD, GROWTH_HEAD, RACE_HEAD, measure
 
 AREAS = sorted(path.stem for path in (Path(__file__).parent / "cases").glob("[!_]*.py"))
-TABLES = {"CASES": COMPARISON_HEAD, "GROWTH": GROWTH_HEAD}
+TABLES = {"CASES": COMPARISON_HEAD, "RACES": RACE_HEAD, "GROWTH": GROWTH_HEAD}
 
 
 def main() -> None:

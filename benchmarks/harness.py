@@ -4,7 +4,7 @@ import gc
 import statistics
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
@@ -16,13 +16,31 @@ import psutil
 class Comparison:
     case: str
     peer_name: str
-    #: The least acceptable ratio of the peer's time to ours.
-    target: float
+    #: The least acceptable ratio of the peer's time to ours, if there is one.
+    target: float | None
     ours: Callable[[], Any]
     peer: Callable[[], Any]
     #: Whether the two answers are the same, and a few words on how near they are.
     agree: Callable[[Any, Any], tuple[bool, str]]
     rounds: int = 3
+
+
+@dataclass(frozen=True)
+class Lap:
+    """One attempt at a goal, which times itself and gives up at a limit."""
+
+    seconds: float
+    reached: bool
+    detail: str
+
+
+@dataclass(frozen=True)
+class Race:
+    case: str
+    peer_name: str
+    target: float | None
+    ours: Sequence[Callable[[], Lap]]
+    peer: Sequence[Callable[[], Lap]]
 
 
 @dataclass(frozen=True)
@@ -77,6 +95,7 @@ def _resident(process: psutil.Process) -> int:
 
 
 COMPARISON_HEAD = ("Case", "Peer", "Ours (s)", "Peer (s)", "Ratio (range)", "Target", "Peak MB, ours / peer", "Answers")
+RACE_HEAD = ("Goal", "Peer", "Ours (core s)", "Peer (core s)", "Ratio of medians", "Target")
 GROWTH_HEAD = ("Work", "Size", "Time (s)", "At ten times (s)", "Peak MB", "At ten times (MB)")
 
 
@@ -93,10 +112,27 @@ def compare(case: Comparison | NotMeasured) -> tuple[list[str], bool]:
         case.peer_name,
         *(f"{statistics.median(run.seconds for run in side):.3g}" for side in (ours, peer)),
         f"{ratio:.3g} ({min(ratios):.3g} to {max(ratios):.3g})",
-        f"{case.target:g}, {'met' if ratio >= case.target else 'missed'}",
+        _against(case.target, ratio),
         " / ".join(f"{max(run.peak_mb for run in side):.0f}" for side in (ours, peer)),
         how if same else f"DIFFERENT: {how}",
     ], same
+
+
+def race(case: Race) -> tuple[list[str], bool]:
+    ours, peer = sides = [[attempt() for attempt in side] for side in (case.ours, case.peer)]
+    ratio = statistics.median(lap.seconds for lap in peer) / statistics.median(lap.seconds for lap in ours)
+    shown = f"{'' if all(lap.reached for lap in peer) else 'over '}{ratio:.3g}"
+    if not all(lap.reached for lap in ours):
+        ratio, shown = 0, ""
+    laps = [
+        "; ".join(f"{'' if lap.reached else 'not within '}{lap.seconds:.3g} ({lap.detail})" for lap in side)
+        for side in sides
+    ]
+    return [case.case, case.peer_name, *laps, shown, _against(case.target, ratio)], True
+
+
+def _against(target: float | None, ratio: float) -> str:
+    return "" if target is None else f"{target:g}, {'met' if ratio >= target else 'missed'}"
 
 
 def grow(case: Growth) -> tuple[list[str], bool]:
@@ -106,6 +142,6 @@ def grow(case: Growth) -> tuple[list[str], bool]:
 
 
 def measure(area: str, table: str, index: int) -> tuple[list[str], bool]:
-    """Build and run one entry of an area's `CASES` or `GROWTH`."""
+    """Build and run one entry of an area's `CASES`, `RACES` or `GROWTH`."""
     case = getattr(import_module(f"benchmarks.cases.{area}"), table)[index]()
-    return compare(case) if table == "CASES" else grow(case)
+    return compare(case) if table == "CASES" else race(case) if table == "RACES" else grow(case)

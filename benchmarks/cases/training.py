@@ -88,14 +88,14 @@ class _Stock(torch.optim.Optimizer):
             part.step()
 
 
-def beside_trainer(name: str, shape: ShapeSettings, data: DataSettings, target: float, **keys: Any) -> Comparison:
+def beside_trainer(name: str, shape: ShapeSettings, data: DataSettings, **keys: Any) -> Comparison:
     run = _Run(shape, data, TrainingSettings(**keys))
 
     def agree(ours: float, theirs: float) -> tuple[bool, str]:
         return abs(ours - theirs) < 0.005 * theirs, f"mean loss {ours:.4f} and {theirs:.4f}"
 
     tokens = run.steps * run.training.batch_size * run.dataset.sequence_length
-    return Comparison(f"Training {name}, {tokens:,} tokens", "`Trainer`", target, run.ours, run.trainer, agree)
+    return Comparison(f"Training {name}, {tokens:,} tokens", "`Trainer`", None, run.ours, run.trainer, agree)
 
 
 def gpu_utilisation() -> Comparison | NotMeasured:
@@ -126,14 +126,13 @@ def training_lists() -> Growth:
 
 
 CASES = [
-    partial(beside_trainer, "the `laptop` GPT-2 with Muon", LAPTOP, SHORT_LISTS, 1.5, steps=100),
-    partial(beside_trainer, "the `laptop` GPT-2 with AdamW", LAPTOP, SHORT_LISTS, 1.5, steps=100, optimiser="adamw"),
+    partial(beside_trainer, "the `laptop` GPT-2 with Muon", LAPTOP, SHORT_LISTS, steps=100),
+    partial(beside_trainer, "the `laptop` GPT-2 with AdamW", LAPTOP, SHORT_LISTS, steps=100, optimiser="adamw"),
     partial(
         beside_trainer,
         "GPT-2 Small",
         SMALL,
         LONG_LISTS,
-        1,
         steps=2,
         batch_size=1,
         optimiser="adamw",

@@ -8,6 +8,8 @@ models:
   gpt2-tiny: {family: gpt2, layers: 2, width: 48, heads: 3, mlp_width: 96}
   rnn: {family: rnn, layers: 1, width: 64}
   t5: {family: t5, layers: 1, width: 64, heads: 2, mlp_width: 128, embedding_scale: 0.15}
+  gpt2-wide:
+    {family: gpt2, layers: 2, width: 128, heads: 4, mlp_width: 64, tied: true, embedding_scale: 0.1, copy_scale: 1.5}
 
 # The settings were tuned until the models learned their tasks, and for nothing else (docs/training.md).
 experiments:
@@ -60,14 +62,24 @@ experiments:
   u_recipe:
     models: [gpt2]
     tasks: [combined]
-    data: {list_length: 32, pool_size: 128, nouns: null, max_span: 7, train_lists: 144000}
+    data: &long_lists {list_length: 32, pool_size: 128, nouns: null, max_span: 7, train_lists: 144000}
     sweep: {"data.ordered_share, training.steps": [[0.3, 1500], [0, 1500], [0.3, 4500]]}
     seeds: [21]  # the recipe was found on lower seeds
     ablate: false
     sinks: true
     note: The first value is our recipe for a U.
+  # The recipe's model is too narrow to learn these lists shuffled. This one stops at about the recipe's recall.
+  u_shuffled:
+    models: [gpt2-wide]
+    tasks: [combined]
+    data: {<<: *long_lists, train_lists: 24000}
+    sweep: {training.steps: [500]}
+    training: {batch_size: 16}
+    seeds: [21]
+    ablate: false
 
 u_curve: u_recipe
+u_control: u_shuffled
 
 profiles:
   models: [gpt2]

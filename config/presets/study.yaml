@@ -11,7 +11,11 @@ parts:
     run: [order, mix, demand, size, length, time, architecture]
     profiles: *no_profiles
   u:
-    run: [u_recipe, ordered_t5, ordered_rnn, ordered_bidirectional]
+    run: [u_recipe, u_shuffled, ordered_t5, ordered_rnn, ordered_bidirectional]
+    profiles: *no_profiles
+  cross:
+    run: [u_cross]
+    emergence: &both_decodings {sampled: true, profiled_lists: 0}
     profiles: *no_profiles
   sinks:
     run: [sink_search, sink_check, with_sinks]
@@ -37,7 +41,7 @@ parts:
 run:
   [recall, combined, smaller, ordered_free_recall, completion_gpt2, completion_llama, recurrent, t5,
    order, mix, demand, size, length, time, architecture, sink_search, sink_check, with_sinks, demands,
-   u_recipe, ordered_t5, ordered_rnn, ordered_bidirectional, sink_control,
+   u_recipe, u_shuffled, u_cross, ordered_t5, ordered_rnn, ordered_bidirectional, sink_control,
    from_pretrained, ordered_from_pretrained, combined_from_pretrained, short_from_pretrained]
 
 models:
@@ -89,7 +93,17 @@ experiments:
     sweep: {shape.positions: [learned, rotary, none], shape.view: [causal, bidirectional]}
     ablate: false
   u_recipe:
-    seeds: [21, 22, 23, 24, 25]
+    seeds: &five [21, 22, 23, 24, 25]
+  u_shuffled:
+    seeds: *five
+  u_cross:
+    models: [gpt2-wide]
+    tasks: [combined]
+    data: &long_lists {list_length: 32, pool_size: 128, nouns: null, max_span: 7, train_lists: 24000}
+    sweep: {data.ordered_share: [0, 0.0909, 0.3, 1]}
+    training: {steps: 1500, batch_size: 16, snapshots: [150, 300, 500, 800, 1100]}
+    seeds: *five
+    ablate: false
   ordered_t5: &ordered
     models: [t5]
     tasks: [free_recall]

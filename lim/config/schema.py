@@ -36,6 +36,8 @@ class Config(Settings):
     run: tuple[str, ...] | None = None
     #: The experiment that the figure of this name, and our own claims about the U, are about.
     u_curve: str | None = None
+    #: An experiment with further runs that it may take its shuffled control from.
+    u_control: str | None = None
 
     #: Text files, or folders of them; the preset's own texts when unset.
     texts: tuple[str, ...] | None = None

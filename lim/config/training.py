@@ -17,7 +17,7 @@ from lim.config.base import Settings
 from lim.errors import LimError, unknown
 from lim.registry import FAMILIES
 
-_GPT2_ONLY, _LLAMA_ONLY = ("position_scale", "mimetic_scale"), ("key_value_heads", "rope_theta")
+_GPT2_ONLY, _LLAMA_ONLY = ("position_scale", "mimetic_scale", "copy_scale"), ("key_value_heads", "rope_theta")
 _UNUSED = {
     "gpt2": (*_LLAMA_ONLY, "attention"),
     "llama": (*_GPT2_ONLY, "attention"),
@@ -101,6 +101,8 @@ class ShapeSettings(Settings):
     position_scale: PositiveFloat | None = None
     #: Start GPT-2's heads out matching like with like and copying what they see; the scale of their queries and keys.
     mimetic_scale: PositiveFloat | None = None
+    #: Start GPT-2's heads out in pairs: one adds what it sees, and the next takes it away. The scale of their values.
+    copy_scale: PositiveFloat | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -216,4 +218,6 @@ class EmergenceSettings(Settings):
 
     trials: PositiveInt = 300
     #: The test lists whose layer profiles are measured.
-    profiled_lists: PositiveInt = 20
+    profiled_lists: NonNegativeInt = 20
+    #: Whether recall is also sampled, at temperature 1.
+    sampled: bool = False

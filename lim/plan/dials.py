@@ -44,5 +44,8 @@ def _add(study: Study, name: str, chosen: Sequence[Cell], config: Config) -> Non
     if any(cell.training.snapshots for cell in chosen):
         points = derive(f"emergence_{name}", "emergence:emergence_table", ["emergence"])
         show("emergence", "Recall, primacy, recency, sinks and layer profiles as training goes on.", points=points)
-        if any(cell.shape.family in ("gpt2", "llama") and cell.shape.layers > 1 for cell in chosen):
+        if chosen[0].swept and {cell.task for cell in chosen} <= {"combined", "completion_combined"}:
+            show("depth", "Recall and the depth of the U as training goes on, by scoring and decoding.", points=points)
+        profiled = any(cell.shape.family in ("gpt2", "llama") and cell.shape.layers > 1 for cell in chosen)
+        if profiled and config.emergence.profiled_lists:
             show("list_profiles", "What each layer draws from each item, before and after training.", points=points)

@@ -16,13 +16,19 @@ _CAPTION = "A U by our own recipe, beside what is left when each of its three ca
 def u_study(config: Config) -> Study:
     if config.u_curve is None:
         return Study()
-    if config.u_curve not in config.experiments:
-        raise LimError(f"u_curve: {unknown('experiment', config.u_curve, config.experiments)}")
+    for place, name in (("u_curve", config.u_curve), ("u_control", config.u_control)):
+        if name is not None and name not in config.experiments:
+            raise LimError(f"{place}: {unknown('experiment', name, config.experiments)}")
     grid = cells(config)
     if not (own := [cell for cell in grid if cell.experiment == config.u_curve]):
         return Study()
     if not own[0].swept or {(cell.model, cell.task) for cell in own} != {(own[0].model, "combined")}:
         raise LimError(f"u_curve: the experiment {config.u_curve} must be a sweep of one model on the task combined")
+    for cell in (cell for cell in grid if cell.experiment == config.u_control):
+        lists = [(one.data.list_length, one.data.pool_size) for one in (cell, own[0])]
+        if cell.task != "combined" or cell.data.ordered_share or lists[0] != lists[1]:
+            raise LimError(f"u_control: {cell.experiment} must have the task and lists of {config.u_curve}, shuffled")
+        own.append(cell)
 
     def nodes(chosen: list[Cell], *stages: str) -> dict[str, list[Node]]:
         return by_stage([trained_nodes(cell, seed, config) for cell in chosen for seed in cell.seeds], stages)

@@ -5,6 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from lim.backends.device import choose_device
 from lim.config.training import EmergenceSettings
 from lim.instruments.conductance.lists import list_conductance
@@ -36,9 +38,12 @@ def measure(checkpoint: Path, dataset: Dataset, settings: EmergenceSettings) -> 
     model = load_checkpoint(checkpoint).to(choose_device())
     recalled = recall_events(model, dataset, "greedy", dataset.seed, settings.trials)
     tables = {name: getattr(recalled, name) for name in ("events", "trials", "first_step")}
+    if settings.sampled:
+        drawn = recall_events(model, dataset, "sampled", dataset.seed, settings.trials)
+        tables |= {name: pd.concat([tables[name], getattr(drawn, name)]) for name in ("events", "trials")}
     if not model.config.is_encoder_decoder and hasattr(model.config, "num_attention_heads"):
         tables |= vars(measure_sinks(model, recalled.sequences, recalled.prompt_lengths))
-    if model.config.model_type in ADAPTERS:
+    if settings.profiled_lists and model.config.model_type in ADAPTERS:
         tables |= list_conductance(model, dataset, settings.profiled_lists)
     return tables
 

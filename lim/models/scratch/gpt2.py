@@ -33,6 +33,9 @@ def build(shape: ShapeSettings, vocabulary: int, context: int) -> GPT2LMHeadMode
     if shape.mimetic_scale is not None:
         for block in model.transformer.h:
             _mimic(block.attn, shape.mimetic_scale)
+    if shape.copy_scale is not None:
+        for block in model.transformer.h:
+            _copy_and_cancel(block.attn, shape.copy_scale)
     return model
 
 
@@ -41,3 +44,11 @@ def _mimic(attention: Any, scale: float) -> None:
     queries, keys, values = attention.c_attn.weight.data.chunk(3, dim=1)
     keys.copy_(queries.normal_(0, scale))
     attention.c_proj.weight.data.copy_(values.T)
+
+
+def _copy_and_cancel(attention: Any, scale: float) -> None:
+    """Free recall is the list less what has been said. The heads have yet to learn where to look for each."""
+    values = attention.c_attn.weight.data.chunk(3, dim=1)[2]
+    values.copy_(torch.nn.init.orthogonal_(torch.empty(values.shape), gain=scale))
+    signs = (-1) ** torch.arange(attention.num_heads).repeat_interleave(attention.head_dim)
+    attention.c_proj.weight.data.copy_(signs[:, None] * values.T)

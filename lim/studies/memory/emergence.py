@@ -15,7 +15,7 @@ from lim.studies.memory.runs import Run, load_runs
 def emergence_table(inputs: Inputs) -> pd.DataFrame:
     """The summaries at every `step`, and each `layer`'s `share` by position, `layer_primacy` and `layer_recency`.
 
-    `learned` is about the finished model.
+    `learned` is about the finished model, and `learned_by_then` about the snapshot.
     """
     tables = []
     for run in load_runs(inputs):
@@ -24,7 +24,9 @@ def emergence_table(inputs: Inputs) -> pd.DataFrame:
         snapshots = {step: _snapshot(run, step) for step in steps}
         for step, snapshot in snapshots.items():
             table = pd.concat([summaries(snapshot), *_profiles(snapshot)], ignore_index=True)
-            tables.append(table.assign(step=step, learned=snapshots[steps[-1]].learned))
+            tables.append(
+                table.assign(step=step, learned=snapshots[steps[-1]].learned, learned_by_then=snapshot.learned)
+            )
     return pd.concat(tables, ignore_index=True)
 
 

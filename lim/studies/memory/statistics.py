@@ -19,6 +19,8 @@ def run_summary(inputs: Inputs) -> pd.DataFrame:
     tables = []
     for run in load_runs(inputs):
         training = pd.DataFrame(run.records("train", "training.json"))[["parameters", "steps", "loss", "floor", "gap"]]
+        last = run.read("train", "loss.csv").groupby("subject").tail(1).reset_index()
+        training["held_out_gap"] = last.get("held_out_gap")  # the first release stored none
         if "sinks" in run.folders:
             training["highest_alpha"] = run.read("sinks", "sinks.csv").groupby("subject")["alpha"].max().to_numpy()
         trials = run.read("evaluate", "trials.parquet")

@@ -40,7 +40,7 @@ def draw(points: pd.DataFrame, experiment: str, note: str = "") -> Drawing:
 
 def _summaries(rows: pd.DataFrame) -> list[str]:
     """Those that the runs give. A sweep that measures sinks is about them, so they take the place of the U."""
-    shape = ["u_depth"] if len(rows_of(rows, "primacy")) else ["middle_peak", "u_depth"]
+    shape = ["u_depth", "pooled_u_depth"] if len(rows_of(rows, "primacy")) else ["middle_peak", "u_depth"]
     wanted = [
         "mean_accuracy",
         "primacy",

@@ -17,6 +17,7 @@ SUMMARIES: dict[str, tuple[str, str, tuple[float, str] | None]] = {
     "primacy": ("Primacy", "First recalls at the start / chance", (1, "chance")),
     "recency": ("Recency", "First recalls at the end / chance", (1, "chance")),
     "u_depth": ("Depth of the U", "Lower end less the middle", (0.02, "bar")),
+    "pooled_u_depth": ("Depth of the U, pooled scoring", "Lower end less the middle", (0.02, "bar")),
     "middle_peak": ("Peak in the middle", "Middle less the higher end", (0, "flat")),
     "highest_alpha": ("Strongest head", "Attention to the first token", (0.8, "a sink in the paper")),
     "drop": ("Ablation", "Drop in accuracy", (0.02, "bar")),

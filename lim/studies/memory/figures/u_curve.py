@@ -28,15 +28,18 @@ def draw(points: pd.DataFrame, palette: Sequence[str]) -> Drawing:
         style = {"color": colours(palette)[about["model"]], "linestyle": "-" if about["learned"] else "--"}
         band(axes, curve, "position", "p", **style)
         order = f"{about['ordered_share']:.0%} in order" if about["ordered_share"] else "shuffled"
+        title += f" ({about['model']})" * (about["model"] != recipe["model"].iloc[0])
         heading = f"{title}\n{order}, {about['steps']:,} steps, {about['scoring']}"
         label(axes, heading, "Serial position", "Share of trials recalled" if axes is row[0] else "")
         depth = f"Depth {about['depth']:.2f} ({about['depth_low']:.2f} to {about['depth_high']:.2f})"
         axes.text(0.04, 0.04, depth if about["learned"] else f"Did not learn\n{depth}", transform=axes.transAxes)
         axes.set_ylim(0, 1.02)
     first = recipe.iloc[0]
+    other = next((name for _, curve in shown if (name := curve["model"].iloc[0]) != first["model"]), None)
+    control = f" The shuffled control is another model, {other}." if other else ""
     note = (
-        f"{first['model']} on the combined task, {first['decoding']} decoding. Lists of {first['list_length']} from a "
-        f"pool of {first['pool_size']}; {first['trials']:,} unseen test lists. Bands: 95% "
+        f"{first['model']} on the combined task, {first['decoding']} decoding.{control} Lists of "
+        f"{first['list_length']} from a pool of {first['pool_size']}; {first['trials']:,} unseen test lists. Bands: 95% "
         f"{interval_method(first['seeds'])}. Grey: the first panel's curve. Depth: the lower of start and end, less "
         "the middle. Pooled scoring counts an item that is in either response, so its recency is true by construction, "
         "as is a flat curve at the ceiling."
