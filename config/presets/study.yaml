@@ -17,6 +17,13 @@ parts:
     run: [u_cross]
     emergence: &both_decodings {sampled: true, profiled_lists: 0}
     profiles: *no_profiles
+  scale:
+    run: [shuffled, u_size, u_llama, u_long]
+    profiles: *no_profiles
+  best_chance:
+    run: [fixed_lists, unfinished_gpt2, unfinished_llama]
+    emergence: {profiled_lists: 0}
+    profiles: *no_profiles
   sinks:
     run: [sink_search, sink_check, with_sinks]
     profiles: *no_profiles
@@ -41,7 +48,8 @@ parts:
 run:
   [recall, combined, smaller, ordered_free_recall, completion_gpt2, completion_llama, recurrent, t5,
    order, mix, demand, size, length, time, architecture, sink_search, sink_check, with_sinks, demands,
-   u_recipe, u_shuffled, u_cross, ordered_t5, ordered_rnn, ordered_bidirectional, sink_control,
+   u_recipe, u_shuffled, u_cross, ordered_t5, ordered_rnn, ordered_bidirectional,
+   shuffled, u_size, u_llama, u_long, fixed_lists, unfinished_gpt2, unfinished_llama, sink_control,
    from_pretrained, ordered_from_pretrained, combined_from_pretrained, short_from_pretrained]
 
 models:
@@ -49,6 +57,9 @@ models:
   variant: {family: variant, layers: 2, width: 64, heads: 4, mlp_width: 96, init_scale: 0.03, rope_theta: 100}
   llama-deep: {family: llama, layers: 4, width: 64, heads: 4, mlp_width: 32, init_scale: 0.03}
   llama-flat: {family: llama, layers: 1, width: 32, heads: 4, mlp_width: 4, init_scale: 0.1, rope_theta: 100}
+  gpt2-flat:
+    {family: gpt2, layers: 1, width: 96, heads: 2, mlp_width: 16, tied: true, embedding_scale: 0.1, position_scale: 0.01,
+     copy_scale: 3}
   gpt2-deep: {family: gpt2, layers: 3, width: 64, heads: 4, mlp_width: 64}
 
 experiments:
@@ -67,7 +78,7 @@ experiments:
     models: [llama]
     tasks: [completion_demand]
     sweep: {data.demand: [[1, 1, 0, 0, 0], [0, 0, 1, 0, 0], [0, 0, 0, 0, 1]]}
-    shape: {mlp_width: 32, tied: true, init_scale: 0.05, embedding_scale: 0.1}
+    shape: &completing {mlp_width: 32, tied: true, init_scale: 0.05, embedding_scale: 0.1}
     training: {steps: 2000, log_steps: 100, decay_share: 0.15, learning_rate: 0.004, stop_gap: 0.02}
     ablate: false
   size:
@@ -104,12 +115,64 @@ experiments:
     training: {steps: 1500, batch_size: 16, snapshots: [150, 300, 500, 800, 1100]}
     seeds: *five
     ablate: false
+  u_size: &recipe
+    models: [gpt2]
+    tasks: [combined]
+    data: {<<: *long_lists, train_lists: 144000, ordered_share: 0.3}
+    sweep: {"shape.width, shape.heads, shape.mlp_width": [[48, 3, 96], [64, 4, 128], [96, 6, 192]]}
+    training: {steps: 1500}
+    seeds: &three [21, 22, 23]
+    ablate: false
+  u_llama:
+    <<: *recipe
+    models: [llama]
+    sweep: {training.steps: [1500]}
+  u_long:
+    <<: *recipe
+    models: [gpt2-wide]
+    data: {<<: *long_lists, list_length: 64, ordered_share: 0.3}
+    sweep: {training.steps: [800]}
+    training: {batch_size: 16}
+  shuffled:
+    models: [gpt2-flat]
+    tasks: [free_recall]
+    data: {nouns: null, train_lists: 20000}
+    sweep:
+      "data.list_length, data.pool_size, shape.width, training.steps": [[16, 32, 96, 300], [32, 64, 160, 600], [64, 128, 256, 1200]]
+    training: {batch_size: 16, learning_rate: 0.004, weight_decay: 0, warmup_steps: 5}
+    seeds: *three
+    ablate: false
+  fixed_lists:
+    models: [gpt2]
+    tasks: [combined]
+    data: {shuffles: 10}
+    sweep: {"data.train_lists, training.epochs": [[64, 25], [128, 25], [256, 25], [128, 100]]}
+    training: {steps: null}
+    seeds: *three
+    ablate: false
+  unfinished_gpt2: &unfinished
+    models: [gpt2]
+    tasks: [completion_combined]
+    shape: {<<: *completing, layers: 3, position_scale: 0.15, mimetic_scale: 0.1}
+    sweep: {data.list_length: [16]}
+    training:
+      {steps: 2000, log_steps: 100, decay_share: 0.15, embedding_learning_rate: 0.006,
+       snapshots: [200, 400, 600, 800, 1000, 1200, 1400, 1600, 1800]}
+    seeds: *three
+    ablate: false
+  unfinished_llama:
+    <<: *unfinished
+    models: [llama]
+    shape: *completing
+    training:
+      {steps: 1200, log_steps: 100, decay_share: 0.15, learning_rate: 0.004,
+       snapshots: [300, 350, 400, 450, 500, 550, 600, 700, 800, 900, 1000]}
   ordered_t5: &ordered
     models: [t5]
     tasks: [free_recall]
     sweep: {data.ordered_share: [0.0909]}
     training: {steps: 800, learning_rate: 0.005, embedding_learning_rate: 0.01}
-    seeds: [21, 22, 23]
+    seeds: *three
     ablate: false
   ordered_rnn:
     <<: *ordered
@@ -156,7 +219,7 @@ experiments:
     training: &tuning
       {steps: 250, batch_size: 8, optimiser: adamw, learning_rate: 0.0004, embedding_learning_rate: 0.0024,
        warmup_steps: 15, log_steps: 50, precision: bf16}
-    seeds: [21, 22, 23]
+    seeds: *three
   ordered_from_pretrained:
     <<: *from_pretrained
     data: {<<: *twelve, ordered_share: 0.1}
