@@ -8,7 +8,7 @@ models:
   gpt2-tiny: {family: gpt2, layers: 2, width: 48, heads: 3, mlp_width: 96}
   rnn: {family: rnn, layers: 1, width: 64}
   t5: {family: t5, layers: 1, width: 64, heads: 2, mlp_width: 128, embedding_scale: 0.15}
-  gpt2-wide:
+  gpt2-copying:
     {family: gpt2, layers: 2, width: 128, heads: 4, mlp_width: 64, tied: true, embedding_scale: 0.1, copy_scale: 1.5}
 
 # The settings were tuned until the models learned their tasks, and for nothing else (docs/training.md).
@@ -70,7 +70,7 @@ experiments:
     note: The first value is our recipe for a U.
   # The recipe's model is too narrow to learn these lists shuffled. This one stops at about the recipe's recall.
   u_shuffled:
-    models: [gpt2-wide]
+    models: [gpt2-copying]
     tasks: [combined]
     data: {<<: *long_lists, train_lists: 24000}
     sweep: {training.steps: [500]}

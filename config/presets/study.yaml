@@ -108,7 +108,7 @@ experiments:
   u_shuffled:
     seeds: *five
   u_cross:
-    models: [gpt2-wide]
+    models: [gpt2-copying]
     tasks: [combined]
     data: &long_lists {list_length: 32, pool_size: 128, nouns: null, max_span: 7, train_lists: 24000}
     sweep: {data.ordered_share: [0, 0.0909, 0.3, 1]}
@@ -129,7 +129,7 @@ experiments:
     sweep: {training.steps: [1500]}
   u_long:
     <<: *recipe
-    models: [gpt2-wide]
+    models: [gpt2-copying]
     data: {<<: *long_lists, list_length: 64, ordered_share: 0.3}
     sweep: {training.steps: [800]}
     training: {batch_size: 16}
