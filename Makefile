@@ -2,20 +2,21 @@
 PYTHON ?= python3
 ARGS ?=
 # TORCH=gpu takes the GPU build even where no GPU is to be seen, as on a cluster's login node.
+# TORCH=cu126 takes the build for older drivers and cards.
 TORCH ?= auto
 
 READY := .venv/installed
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: all setup test test-slurm bench findings equivalent lint
+.PHONY: all setup test test-slurm bench gpu-check findings equivalent lint
 
 # Snakemake's default scheduler solves an integer program after each job, which takes longer than many jobs do.
 all: $(READY)
 	.venv/bin/snakemake all --cores all --scheduler greedy $(ARGS)
 
 setup: $(READY)
-ifeq ($(TORCH),gpu)
-	$(PYTHON) scripts/make_venv.py .venv gpu
+ifneq ($(TORCH),auto)
+	$(PYTHON) scripts/make_venv.py .venv $(TORCH)
 endif
 
 $(READY): pyproject.toml constraints.txt
@@ -32,6 +33,10 @@ test-slurm: $(READY)
 
 bench: $(READY)
 	.venv/bin/python -m benchmarks $(ARGS)
+
+# It installs nothing: without `make setup`, it takes the Python that is there.
+gpu-check:
+	HF_HUB_OFFLINE=1 $(if $(wildcard $(READY)),.venv/bin/python,$(PYTHON)) -m benchmarks.gpu_check $(ARGS)
 
 findings: $(READY)
 	.venv/bin/python scripts/findings.py

@@ -44,14 +44,6 @@ class Race:
 
 
 @dataclass(frozen=True)
-class NotMeasured:
-    """A comparison that this machine cannot make."""
-
-    case: str
-    why: str
-
-
-@dataclass(frozen=True)
 class Growth:
     case: str
     size: int
@@ -99,10 +91,8 @@ RACE_HEAD = ("Goal", "Peer", "Ours (core s)", "Peer (core s)", "Ratio of medians
 GROWTH_HEAD = ("Work", "Size", "Time (s)", "At ten times (s)", "Peak MB", "At ten times (MB)")
 
 
-def compare(case: Comparison | NotMeasured) -> tuple[list[str], bool]:
+def compare(case: Comparison) -> tuple[list[str], bool]:
     """A row of the table, and whether the answers agreed."""
-    if isinstance(case, NotMeasured):
-        return [case.case, "", "", "", "not measured", "", "", case.why], True
     ours, peer = zip(*((timed(case.ours), timed(case.peer)) for _ in range(case.rounds)), strict=True)
     ratios = [theirs.seconds / mine.seconds for mine, theirs in zip(ours, peer, strict=True)]
     ratio = statistics.median(ratios)

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import shutil
 import subprocess
 import sys
@@ -9,8 +10,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 PINS = ROOT / "constraints.txt"
-#: Set TORCH_CPU_INDEX to use a mirror of it.
-CPU_INDEX = "https://download.pytorch.org/whl/cpu"
+#: It has an index for each build. Set TORCH_CPU_INDEX or TORCH_GPU_INDEX to use a mirror of one.
+BUILDS = "https://download.pytorch.org/whl"
 _FETCH_TAGGER = "from lim.texts.tagger import tagger_folder; tagger_folder()"
 
 
@@ -28,26 +29,40 @@ def pip_install(python: Path, *arguments: str, quiet: bool = False) -> bool:
 def install_cpu_torch(python: Path, version: str) -> bool:
     """Take the CPU build, gigabytes smaller than the usual one, from pip's own sources or else from PyTorch's index."""
     wanted = ("--no-deps", f"torch=={version}+cpu")
-    index = ("--index-url", os.environ.get("TORCH_CPU_INDEX", CPU_INDEX), "--retries", "0", "--timeout", "10")
+    index = ("--index-url", os.environ.get("TORCH_CPU_INDEX", f"{BUILDS}/cpu"), "--retries", "0", "--timeout", "10")
     return pip_install(python, *wanted, quiet=True) or pip_install(python, *wanted, *index, quiet=True)
 
 
+def install_cuda_torch(python: Path, version: str, build: str) -> bool:
+    """A build such as cu126, with the NVIDIA libraries that it needs."""
+    index = os.environ.get("TORCH_GPU_INDEX", f"{BUILDS}/{build}")
+    return pip_install(python, "--quiet", f"torch=={version}+{build}", "--extra-index-url", index)
+
+
 def main(folder: Path, torch: str) -> None:
-    if torch not in ("auto", "gpu"):
-        sys.exit(f"TORCH must be auto or gpu, not {torch!r}")
+    if not re.fullmatch(r"auto|gpu|cu\d{3}", torch):
+        sys.exit(f"TORCH must be auto, gpu or a CUDA build such as cu126, not {torch!r}")
     if sys.version_info[:2] < (3, 11):  # noqa: UP036 (this script is what meets an older Python)
         sys.exit(f"lim needs Python 3.11 or later, not {platform.python_version()}; try `make PYTHON=python3.12`")
     python = folder / "bin" / "python"
     if not (folder / "bin" / "pip").exists():
         subprocess.run([sys.executable, "-m", "venv", str(folder)], check=True)
-    if torch == "gpu" and list(folder.glob("lib/*/site-packages/torch-*+cpu.dist-info")):
-        subprocess.run([str(python), "-m", "pip", "uninstall", "--quiet", "--yes", "torch"], check=True)
+    pins = dict(line.split("==") for line in PINS.read_text().splitlines() if not line.startswith("#"))
+    packages = [path.name.partition("-") for path in folder.glob("lib/*/site-packages/*.dist-info")]
+    builds = [
+        rest.removesuffix(".dist-info").partition("+")[2] or "gpu" for name, _, rest in packages if name == "torch"
+    ]
+    if torch != "auto" and builds not in ([], [torch]):
+        # The libraries of two CUDA versions overwrite each other's files.
+        old = [name for name, *_ in packages if name == "torch" or name.startswith(("nvidia_", "cuda_"))]
+        subprocess.run([str(python), "-m", "pip", "uninstall", "--quiet", "--yes", *old], check=True)
+    if torch.startswith("cu") and not install_cuda_torch(python, pins["torch"], torch):
+        sys.exit(f"pip could not install torch's build {torch}; its reason is above")
     # Only on Linux does the usual build bring CUDA with it.
-    if sys.platform == "linux" and torch == "auto" and not has_gpu():
+    if sys.platform == "linux" and torch == "auto" and not builds and not has_gpu():
         print(
             "No GPU found: looking for a CPU build of torch. For a GPU cluster, use `make setup TORCH=gpu`.", flush=True
         )
-        pins = dict(line.split("==") for line in PINS.read_text().splitlines() if not line.startswith("#"))
         if not install_cpu_torch(python, pins["torch"]):
             print("None is on offer: taking the usual build, which is larger and also runs on a CPU.", flush=True)
     if not pip_install(python, "--quiet", "--constraint", str(PINS), "--editable", f"{ROOT}[dev]"):

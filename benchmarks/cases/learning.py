@@ -19,8 +19,7 @@ from lim.tasks.dataset import Dataset
 from lim.tasks.generate import write_dataset
 from lim.training.batches import Batches
 from lim.training.optimisers import rate_factor
-from lim.training.step import Stepper
-from lim.training.train import start_accelerator
+from lim.training.step import Stepper, start_accelerator
 
 GOAL = 0.95
 #: The recipe was found on lower seeds.

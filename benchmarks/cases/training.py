@@ -1,6 +1,5 @@
 """Training steps, beside transformers' Trainer with the same model, optimiser, batches and precision."""
 
-import time
 from copy import deepcopy
 from functools import partial
 from pathlib import Path
@@ -11,22 +10,20 @@ import numpy as np
 import torch
 import transformers
 
-from benchmarks.harness import Comparison, Growth, NotMeasured
+from benchmarks.harness import Comparison, Growth
 from lim.config.training import DataSettings, ShapeSettings, TrainingSettings
 from lim.models.scratch.build import build_model
 from lim.tasks.dataset import Dataset
 from lim.tasks.generate import write_dataset
 from lim.training.batches import Batches
 from lim.training.optimisers import Muon, build_optimisers
-from lim.training.step import Stepper
-from lim.training.train import start_accelerator, train
+from lim.training.probe import ON_A_CARD, ON_A_CORE
+from lim.training.step import Stepper, start_accelerator
+from lim.training.train import train
 
-LAPTOP = ShapeSettings(family="gpt2", heads=4, mlp_width=128)
-SMALL = ShapeSettings(family="gpt2", layers=12, width=768, heads=12, tied=True, vocabulary=50257, context=1024)
+LAPTOP, SMALL = ON_A_CORE.shape, ON_A_CARD.shape
 SHORT_LISTS = DataSettings(train_lists=8192, test_lists=10)
 LONG_LISTS = DataSettings(list_length=64, pool_size=1000, train_lists=8192, test_lists=10)
-#: Dense bf16 operations a second, as their maker gives them.
-PEAKS = {"A100": 312e12, "H100 80GB HBM3": 989e12, "H200": 989e12}
 
 
 class _Run:
@@ -98,21 +95,6 @@ def beside_trainer(name: str, shape: ShapeSettings, data: DataSettings, **keys: 
     return Comparison(f"Training {name}, {tokens:,} tokens", "`Trainer`", None, run.ours, run.trainer, agree)
 
 
-def gpu_utilisation() -> Comparison | NotMeasured:
-    case = "Training GPT-2 Small on a GPU, share of the bf16 peak"
-    if not torch.cuda.is_available():
-        return NotMeasured(case, "no GPU")
-    peak = next((rate for card, rate in PEAKS.items() if card in torch.cuda.get_device_name()), None)
-    if peak is None:
-        return NotMeasured(case, f"add the peak of {torch.cuda.get_device_name()} to PEAKS")
-    run = _Run(SMALL, LONG_LISTS, TrainingSettings(steps=100, batch_size=256, optimiser="adamw", precision="bf16"))
-    length, response = run.dataset.sequence_length - 1, LONG_LISTS.list_length + 1
-    blocks = SMALL.layers * length * (12 * SMALL.width**2 + length * SMALL.width)
-    operations = 6 * run.steps * run.training.batch_size * (blocks + response * SMALL.width * 50257)
-    ideal = partial(time.sleep, operations / peak)
-    return Comparison(case, "the card's peak", 0.4, run.ours, ideal, lambda loss, _: (loss > 0, f"loss {loss:.3f}"))
-
-
 def training_lists() -> Growth:
     def one_epoch(lists: int) -> None:
         with TemporaryDirectory() as name:
@@ -138,6 +120,5 @@ CASES = [
         optimiser="adamw",
         learning_rate=1e-4,
     ),
-    gpu_utilisation,
 ]
 GROWTH = [training_lists]

@@ -112,7 +112,7 @@ experiments:
     tasks: [combined]
     data: &long_lists {list_length: 32, pool_size: 128, nouns: null, max_span: 7, train_lists: 24000}
     sweep: {data.ordered_share: [0, 0.0909, 0.3, 1]}
-    training: {steps: 1500, batch_size: 16, snapshots: [150, 300, 500, 800, 1100]}
+    training: {steps: 1000, batch_size: 16, snapshots: [150, 300, 500, 750]}
     seeds: *five
     ablate: false
   u_size: &recipe

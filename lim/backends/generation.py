@@ -7,7 +7,7 @@ import torch
 from transformers import GenerationConfig, StoppingCriteriaList
 
 from lim.backends.base import Prompt
-from lim.backends.device import in_batches
+from lim.backends.device import device_of, in_batches
 from lim.backends.prompts import prompt_ids
 from lim.backends.reader import end_tokens
 
@@ -29,8 +29,8 @@ def greedy_replies(model: Any, tokenizer: Any, prompts: Sequence[Prompt]) -> lis
 def _generate(model: Any, tokenizer: Any, prompts: Sequence[Prompt]) -> list[str]:
     rows = [prompt_ids(tokenizer, prompt) for prompt in prompts]
     width, pad = max(map(len, rows)), model.generation_config.pad_token_id
-    ids = torch.tensor([[pad] * (width - len(row)) + row for row in rows], device=model.device)
-    real = torch.tensor([[0] * (width - len(row)) + [1] * len(row) for row in rows], device=model.device)
+    ids = torch.tensor([[pad] * (width - len(row)) + row for row in rows], device=device_of(model))
+    real = torch.tensor([[0] * (width - len(row)) + [1] * len(row) for row in rows], device=device_of(model))
     # Any special token ends a reply: a small chat model may open the next turn without closing its own.
     closers = {*end_tokens(model, tokenizer), *tokenizer.all_special_ids}
     texts, done = [""] * len(prompts), [False] * len(prompts)

@@ -1,6 +1,8 @@
 """Finding a pretrained model's files: in a folder, in the Hugging Face cache, or by downloading them."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from huggingface_hub import errors, snapshot_download, try_to_load_from_cache
@@ -34,6 +36,17 @@ def model_folder(name: str, revision: str | None = None, *, weights: bool = True
     return folder
 
 
+def bytes_to_fetch(name: str, revision: str | None) -> int:
+    """What a model's weights will add to the cache. It raises what fetching them would, and fetches the small files."""
+    if _has_weights(model_folder(name, revision, weights=False)):
+        return 0
+    with _refusals(name):
+        for pattern in _WEIGHTS:
+            if files := snapshot_download(name, revision=revision, allow_patterns=pattern, dry_run=True):
+                return sum(file.file_size for file in files if file.will_download)
+    raise LimError(f"{name}: has no complete weights in model.safetensors or pytorch_model.bin")
+
+
 def hub_revision(name: str, folder: Path) -> str | None:
     """The commit that `model_folder` found; None for a user's own folder."""
     return None if Path(name).expanduser().is_dir() else folder.name
@@ -55,7 +68,7 @@ def _has_weights(folder: Path) -> bool:
 
 
 def _from_hub(name: str, revision: str | None, weights: bool, code: bool) -> Path:
-    try:
+    with _refusals(name):
         config = try_to_load_from_cache(name, "config.json", revision=revision)
         folder = Path(config).parent if isinstance(config, str) else None
         if folder is None or not has_tokenizer(folder) or (code and not any(folder.glob("*.py"))):
@@ -64,13 +77,20 @@ def _from_hub(name: str, revision: str | None, weights: bool, code: bool) -> Pat
             if weights and not _has_weights(folder):
                 folder = _download(name, revision, [*_SMALL_FILES, pattern])
         return folder
+
+
+@contextmanager
+def _refusals(name: str) -> Iterator[None]:
+    try:
+        yield
+        return
     except errors.GatedRepoError:
         cause = "is gated: accept its licence on its Hugging Face page and set HF_TOKEN, or give a folder that holds it"
     except errors.RevisionNotFoundError:
         cause = f"has no revision '{revision}'"
     except (errors.RepositoryNotFoundError, errors.HFValidationError):
         cause = "is neither a folder nor a model on Hugging Face (a private model needs HF_TOKEN)"
-    except (errors.HfHubHTTPError, errors.LocalEntryNotFoundError, ConnectionError) as error:
+    except (errors.HfHubHTTPError, errors.LocalEntryNotFoundError, errors.DryRunError, ConnectionError) as error:
         detail = str(error.__cause__ or error).strip().splitlines()[0][:80]
         cause = f"is not a folder, and could not be downloaded ({detail}); check the name, the network and HF_TOKEN"
     raise LimError(f"model '{name}' {cause}")

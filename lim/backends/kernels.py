@@ -15,6 +15,8 @@ import torch
 from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
+from lim.backends.device import device_of
+
 #: Smaller matrices do not repay the call through Python.
 LEAST_WEIGHTS = 2**16
 _TYPICAL_ROWS = 512
@@ -36,7 +38,7 @@ def fused_activations(model: Any) -> Iterator[None]:
 @contextmanager
 def quick_products(model: Any) -> Iterator[None]:
     """Run the blocks' linear layers through oneDNN, where it applies. Their weights get no gradient."""
-    applies = model.device.type == "cpu" and model.dtype == torch.float32 and _has_onednn()
+    applies = device_of(model).type == "cpu" and model.dtype == torch.float32 and _has_onednn()
     layers = [
         module
         for module in (model.base_model.modules() if applies else ())

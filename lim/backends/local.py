@@ -13,14 +13,16 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from accelerate.utils import align_module_device
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 from transformers.models.auto import modeling_auto
 from transformers.utils import logging
 
 from lim.backends.base import Answer, Outline, Prompt
-from lim.backends.device import choose_device
+from lim.backends.device import choose_device, device_of
 from lim.backends.generation import greedy_replies
 from lim.backends.hub import has_tokenizer, hub_revision, model_folder
+from lim.backends.placement import automatic_dtype, card_sizes, spreading
 from lim.backends.reader import end_tokens, read_answers
 from lim.errors import LimError, unknown
 from lim.store.paths import digest
@@ -57,8 +59,10 @@ class Pretrained:
     def fingerprint(self) -> str:
         """From the weights and the tokenizer themselves: a folder or a loaded model can change and keep its name."""
         weights = hashlib.sha256()
-        for tensor in (*self.model.parameters(), *self.model.buffers()):
-            weights.update(tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy())
+        for module in self.model.modules():
+            with align_module_device(module):  # fetches weights that are offloaded
+                for tensor in (*module.parameters(recurse=False), *module.buffers(recurse=False)):
+                    weights.update(tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy())
         with tempfile.TemporaryDirectory() as folder:
             self.tokenizer.save_pretrained(folder)
             tokenizer = checksums(Path(folder))
@@ -72,7 +76,7 @@ class Pretrained:
             "parameters": self.model.num_parameters(),
             "revision": self.revision,
             "dtype": self.dtype,
-            "device": self.model.device.type,
+            "device": device_of(self.model).type,
         }
 
 
@@ -111,8 +115,9 @@ def load_pretrained(
 ) -> Pretrained:
     """A name, a folder or a loaded model, ready to run inside `borrowed`.
 
-    Precision "auto" is float32, however the weights were saved, unless they would then fill half a
-    GPU: then it is bfloat16. A loaded model keeps its precision and device; asking for others copies it.
+    Precision "auto" is float32, however the weights were saved, unless they would then fill half of
+    the GPUs' memory: then it is bfloat16. Device "auto" spreads a model that is too large for one card.
+    A loaded model keeps its precision and devices; asking for others copies it.
     """
     if dtype != "auto" and dtype not in DTYPES:
         raise unknown("dtype", dtype, ["auto", *DTYPES])
@@ -120,14 +125,20 @@ def load_pretrained(
     if isinstance(model, str | os.PathLike):
         model = _read_weights(outline, revision, dtype, choose_device(device), trust_remote_code)
     else:
-        wanted = (model.device if device == "auto" else choose_device(device), DTYPES.get(dtype, model.dtype))
-        if wanted != (model.device, model.dtype):
+        wanted = (device_of(model) if device == "auto" else choose_device(device), DTYPES.get(dtype, model.dtype))
+        if wanted != (device_of(model), model.dtype):
+            if len({weight.device for weight in model.parameters()} | {device_of(model)}) > 1:
+                raise LimError(f"{outline.name}: is spread over devices; load it with the dtype and device to use")
             model = copy.deepcopy(model).to(*wanted)
     return Pretrained(model, outline.tokenizer, outline.name, outline.revision, str(model.dtype).removeprefix("torch."))
 
 
 def load_from_node(path: Path, *, dtype: str = "auto", device: str = "auto") -> Pretrained:
-    """The model that the workflow's `weights` rule fetched, copied or made."""
+    """The model that the workflow's `weights` rule fetched, copied or made.
+
+    Precision "auto" is float32 on any card: a stored run must not depend on the node that it was given.
+    """
+    dtype = "float32" if dtype == "auto" else dtype
     record = json.loads((path / "model.json").read_text(encoding="utf-8"))
     source = record["name"] if record["revision"] else path
     return replace(
@@ -170,27 +181,24 @@ def _require_causal(name: str, config: Any, own_code: bool) -> None:
 def _read_weights(outline: Outline, revision: str | None, dtype: str, device: torch.device, own_code: bool) -> Any:
     folder = model_folder(outline.name, revision, code=own_code)
     with _loading(outline.name):
+        cards = card_sizes(device)
+        size = _parameters(outline.config, own_code) if cards else 0
+        precision = DTYPES.get(dtype) or automatic_dtype(outline.name, size, cards)
+        spread = spreading(size * precision.itemsize, cards)
         model, report = AutoModelForCausalLM.from_pretrained(
-            folder,
-            dtype=DTYPES.get(dtype) or _automatic_dtype(outline.config, device, own_code),
-            trust_remote_code=own_code,
-            weights_only=True,
-            output_loading_info=True,
+            folder, dtype=precision, trust_remote_code=own_code, weights_only=True, output_loading_info=True, **spread
         )
     if missing := sorted(report["missing_keys"]):  # transformers would fill them at random
         raise LimError(f"{outline.name}: lacks {len(missing)} of a language model's weights, such as {missing[0]}")
     try:
-        return model.to(device)
+        return model if spread else model.to(device)
     except torch.OutOfMemoryError:
         raise LimError(f"{outline.name}: does not fit on {device}; choose a smaller dtype or the CPU") from None
 
 
-def _automatic_dtype(config: Any, device: torch.device, own_code: bool) -> torch.dtype:
-    if device.type != "cuda":
-        return torch.float32
+def _parameters(config: Any, own_code: bool) -> int:
     with torch.device("meta"):
-        size = AutoModelForCausalLM.from_config(copy.deepcopy(config), trust_remote_code=own_code).num_parameters()
-    return torch.float32 if 4 * size < torch.cuda.get_device_properties(device).total_memory / 2 else torch.bfloat16
+        return AutoModelForCausalLM.from_config(copy.deepcopy(config), trust_remote_code=own_code).num_parameters()
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import torch
 from transformers import DynamicCache
 
 from lim.backends.base import Answer, Outline, Prompt
-from lim.backends.device import in_batches
+from lim.backends.device import device_of, in_batches
 from lim.backends.prompts import prompt_and_answer
 from lim.errors import LimError
 
@@ -64,7 +64,7 @@ class Reader:
 
     @torch.inference_mode()
     def _feed(self, tokens: list[int], cached: int, last: int) -> torch.Tensor:
-        ids = torch.tensor([tokens], device=self._model.device)
+        ids = torch.tensor([tokens], device=device_of(self._model))
         options: dict[str, Any] = {"attention_mask": ids.new_ones(1, cached + len(tokens)), "use_cache": self._rewinds}
         options |= ({"cache": self._cache} if self._rewinds else {}) | ({"logits_to_keep": last} if self._trims else {})
         (output,) = in_batches(1, 1, lambda _: self._model(input_ids=ids, **options))

@@ -14,6 +14,7 @@ from lim.runner.launch import sparing_collections
 COMMANDS = {
     "run": "run the workflow in this directory; takes Snakemake's arguments",
     "plan": "show a preset's jobs, what is stale, and the time, memory and disk needed",
+    "doctor": "list everything that would stop a preset here, and time a few steps",
     "why": "the runs, settings, inputs and versions behind a figure, table or run",
     "measure": "recall curves from a table of study and recall events",
     "profile": "how much each layer of a model draws on each position",

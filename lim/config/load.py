@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from lim.config.schema import Config
+from lim.config.without import reduced
 from lim.errors import LimError, unknown
 from lim.formats.yaml import read_yaml, refuse_huge
 from lim.registry import use_plugins
@@ -34,7 +35,7 @@ def load_config(changes: Mapping[str, Any] | None = None) -> Config:
         if "plugins" in config.parts[config.part]:
             raise LimError(f"parts.{config.part}: plugins belong at the top of the config")
         config = Config.parse(merge(merge(whole, config.parts[config.part]), changes))
-    return config.model_copy(update={"profiles": config.profiles.after(Config.parse(whole).profiles)})
+    return reduced(config.model_copy(update={"profiles": config.profiles.after(Config.parse(whole).profiles)}))
 
 
 def _read_preset(name: str) -> dict[str, Any]:

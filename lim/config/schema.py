@@ -20,6 +20,10 @@ class Config(Settings):
     stale_checkpoints: Literal["ask", "keep", "retrain"] = "ask"
     #: The rules whose stored runs stay in use after a change of code, or "all".
     keep_stale: tuple[str, ...] = ()
+    #: Texts and pretrained models that cannot be had here. The run goes on without them, and its report says so.
+    without: tuple[str, ...] = ()
+    #: Whether a run first checks what `lim doctor` can know without a job.
+    preflight: bool = True
     #: Python files, each with a task, a family or a figure.
     plugins: tuple[str, ...] = ()
 
@@ -54,7 +58,7 @@ class Config(Settings):
     def _one_is_a_list(cls, value: Any) -> Any:
         return (value,) if isinstance(value, str | int) else value
 
-    @field_validator("keep_stale", "plugins", mode="before")
+    @field_validator("keep_stale", "without", "plugins", mode="before")
     @classmethod
     def _none_or_one_is_a_list(cls, value: Any) -> Any:
         return (value,) if isinstance(value, str) else () if value is None else value

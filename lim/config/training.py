@@ -158,6 +158,8 @@ class TrainingSettings(Settings):
     batch_size: PositiveInt = 32
     #: With "all", the model also learns to predict the prompt's tokens.
     loss_on: Literal["response", "all"] = "response"
+    #: With "task", a published shape loses the rows of its vocabulary that the task never uses.
+    logits: Literal["all", "task"] = "all"
 
     optimiser: Literal["muon", "adamw"] = "muon"
     learning_rate: PositiveFloat = 3e-3
@@ -174,6 +176,8 @@ class TrainingSettings(Settings):
     processes: int = Field(default=1, ge=1, le=64)
     accumulation: PositiveInt = 1
     gradient_checkpointing: bool = False
+    #: Whether to use `torch.compile`. When unset, long runs on a GPU do.
+    compile: bool | None = None
     log_steps: PositiveInt = 50
     tensorboard: bool = False
     save_seconds: NonNegativeFloat = 600.0
@@ -200,9 +204,18 @@ class TrainingSettings(Settings):
         """The length of a run on a dataset of this many rows."""
         return self.steps or math.ceil(self.epochs * rows / self.batch_size)
 
+    def leaner(self, can_recompute: bool) -> Self | None:
+        """The same run in less memory: in at least twice the parts, and at last with recomputation."""
+        lists = self.batch_size // self.processes
+        if self.accumulation < lists:
+            parts = next(n for n in range(min(2 * self.accumulation, lists), lists + 1) if lists % n == 0)
+            return self.changed({"accumulation": parts})
+        untried = can_recompute and not self.gradient_checkpointing
+        return self.changed({"gradient_checkpointing": True}) if untried else None
+
     def identity(self, *without: str) -> dict[str, Any]:
         """Without the keys that say how the work is spread, saved and watched, which can change between retries."""
-        spread = ("processes", "accumulation", "gradient_checkpointing")
+        spread = ("processes", "accumulation", "gradient_checkpointing", "compile")
         return super().identity(*spread, "save_seconds", "tensorboard", *without)
 
 

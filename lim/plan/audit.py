@@ -5,6 +5,7 @@ from typing import Any
 
 from lim.config.audit import AuditSettings
 from lim.config.schema import Config
+from lim.plan.footprint import pretrained_memory, reading_mb
 from lim.plan.node import Cost, Node, run_node
 from lim.plan.outputs import Study
 from lim.plan.pretrained import distinct_labels, model_node, parameters
@@ -42,18 +43,18 @@ def _parts(model: str, settings: AuditSettings, texts: list[Text]) -> dict[str, 
     weights, asked, recall = model_node(model), settings.retrieval, settings.recall
     read = {f"text_{number}": text.node for number, text in enumerate(texts, 1)}
 
-    def part(name: str, keys: dict[str, Any], inputs: dict[str, Node], tokens: float) -> Node:
+    def part(name: str, keys: dict[str, Any], inputs: dict[str, Node], tokens: float, longest: int) -> Node:
         return run_node(
             f"audit_{name}",
             weights.name.rpartition("-")[0],
             {"dtype": settings.dtype, **keys},
             {"model": weights, **inputs},
             modules=(*(f"{INSTRUMENTS[name]}.run.{own}" for own in RUN_NAMES), f"{INSTRUMENTS[name]}.Settings"),
-            cost=_cost(model, tokens),
+            cost=_cost(model, settings.dtype, tokens, longest),
         )
 
     size = {"length": settings.sinks.length, "samples": settings.sinks.samples}
-    sinks = part("sinks", size, read, settings.sinks.length * settings.sinks.samples)
+    sinks = part("sinks", size, read, settings.sinks.length * settings.sinks.samples, 1024)
     sinks = replace(sinks, settings={"dtype": settings.dtype, "sinks": size})  # its path has these keys one level up
 
     lengths = (
@@ -63,21 +64,21 @@ def _parts(model: str, settings: AuditSettings, texts: list[Text]) -> dict[str, 
     tokens = len(asked.tasks) * (asked.trials + remedied) * sum(length + 50 * asked.positions for length in lengths)
     keys, inputs = ({"threshold": settings.sinks.threshold}, {"sinks": sinks}) if asked.may_ablate else ({}, {})
     recalled = len(recall.tasks) * recall.trials * (recall.shots + 2) * 4 * recall.list_length
+    # The last number is the tokens held at once. Retrieval's allowance is for what it was measured to need besides.
     return {
         "sinks": sinks,
-        "retrieval": part("retrieval", {"retrieval": asked, **keys}, inputs, tokens),
-        "recall": part("recall", {"recall": recall}, {}, recalled),
+        "retrieval": part("retrieval", {"retrieval": asked, **keys}, inputs, tokens, 2500 + max(lengths)),
+        "recall": part("recall", {"recall": recall}, {}, recalled, 16 * (recall.shots + 2) * 4 * recall.list_length),
         "profile": conductance_node(settings.profile.full(settings.dtype), model, texts[0]),
-        **{name: part(name, {name: own}, read, _UNKNOWN_TOKENS) for name, own in settings.added().items()},
+        **{name: part(name, {name: own}, read, _UNKNOWN_TOKENS, 4096) for name, own in settings.added().items()},
     }
 
 
-def _cost(model: str, tokens: float) -> Cost:
+def _cost(model: str, dtype: str, tokens: float, longest: int) -> Cost:
     """From the tokens read: 45 GFLOP/s on a core, and 5 TFLOP/s on a GPU, which single prompts do not fill."""
     size = parameters(model)
     return Cost(
         cpu_seconds=8 + 2 * size * tokens / 45e9,
         gpu_seconds=30 + size / 1e8 + tokens / 2e3 + 2 * size * tokens / 5e12 if size > 1e7 else 0,
-        memory_mb=3000 + 6e-6 * size,
-        gpu_memory_mb=6000 + (5e-6 if size < 4e9 else 3e-6) * size,
+        **pretrained_memory(size, dtype, reading_mb(size, longest)),
     )

@@ -51,7 +51,7 @@ class Plan:
         self.figures, results = [*self.figures, *own], [*results, *own]
         self.diagram = diagram_node(config.name, ancestors(results))
         #: What `snakemake all` builds.
-        self.targets = [*results, self.diagram, report_node(config.name, self.figures, self.claims, self.diagram)]
+        self.targets = [*results, self.diagram, report_node(config, self.figures, self.claims, self.diagram)]
         self._nodes = {key(node): node for node in ancestors(self.targets)}
 
     def find(self, stage: str, name: str) -> Node | None:

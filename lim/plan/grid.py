@@ -108,6 +108,9 @@ def _expand(name: str, config: Config) -> Iterator[Cell]:
             named["ordered_share"] = _shown(data.ordered_share)
         if training.loss_on != "response":  # as are these departures from the paper's method
             named["loss_on"] = training.loss_on
+        if training.logits == "task" and shape.vocabulary:
+            named["logits"], shape = "task", shape.changed({"vocabulary": None})
+        training = training.changed({"logits": "all"})  # the shape now says it
         if len(data.lengths) > 1:
             named["shortest_list"] = str(data.shortest_list)
         attends = may_have_sinks(shape.family)

@@ -19,8 +19,14 @@ class Cost:
     #: Time on one data-centre GPU; 0 for a job that is not worth one.
     gpu_seconds: float = 0
     memory_mb: float = 1000
+    #: With GPUs: on each card, or on all of them for a model that `spreads`, and on the host.
     gpu_memory_mb: float = 0
+    beside_gpus_mb: float = 0
+    spreads: bool = False
+    #: In `results/` for good, there while the job runs, and in the Hugging Face cache.
     disk_mb: float = 1
+    scratch_mb: float = 0
+    cache_mb: float = 0
     #: The cores, and the GPUs, that the job can keep busy.
     threads: int = 1
     gpus: int = 1

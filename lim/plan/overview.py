@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
+from lim.config.schema import Config
 from lim.plan.node import Cost, Node
 from lim.registry import INSTRUMENTS
 from lim.store.code import SCRIPTS, summary
@@ -23,9 +24,10 @@ def diagram_node(preset: str, nodes: Sequence[Node]) -> Node:
     return Node("diagram", "graph", RESULTS / preset, settings, cost=Cost(cpu_seconds=1), suffixes=(".svg",))
 
 
-def report_node(preset: str, figures: Sequence[Node], claims: Node, diagram: Node) -> Node:
+def report_node(config: Config, figures: Sequence[Node], claims: Node, diagram: Node) -> Node:
     """`report.html`: the verdicts, the figures, and how they were made."""
-    settings = {"preset": preset, "captions": {node.name: node.caption for node in figures}}
+    preset = config.name
+    settings = {"preset": preset, "captions": {node.name: node.caption for node in figures}, "without": config.without}
     settings["templates"] = _templates("base.html", "parts.html", "preset.html")
     inputs = {"figures": figures, "claims": [claims], "diagram": [diagram]}
     return Node("page", "report", RESULTS / preset, settings, inputs, suffixes=(".html",))

@@ -33,7 +33,7 @@ def model_node(name: str) -> Node:
     if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?(@[\w./-]+)?", name):
         raise LimError(f"model '{name}' is neither a folder nor a Hugging Face name")
     repository, _, revision = name.partition("@")
-    cost = Cost(cpu_seconds=2 + size / 5e7, disk_mb=4e-6 * size)
+    cost = Cost(cpu_seconds=2 + size / 5e7, cache_mb=4e-6 * size)
     return run_node("weights", model_label(name), {"name": repository, "revision": revision or None}, cost=cost)
 
 

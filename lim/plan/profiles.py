@@ -6,6 +6,7 @@ from typing import Any
 from lim.config.profiles import Budget, ProfileSettings, WindowSettings
 from lim.config.schema import Config
 from lim.errors import LimError, unknown
+from lim.plan.footprint import pretrained_memory, profiling_mb
 from lim.plan.node import Cost, Node, run_node
 from lim.plan.outputs import Study, figure, own_or, table
 from lim.plan.pretrained import model_label, model_node, parameters, random_twin_node
@@ -87,12 +88,14 @@ def conductance_node(
     nodes = (min(rule.intervals, 30) if smooth else rule.intervals) * (2 if doubled else 1)
     passes = 2 * nodes * (15 if rule.engine == "captum" else 1)
     keys = {"windows": windows, "rule": rule, "doubled": doubled}
-    return _node("conductance", settings, model, text, keys, _cost(model, text, windows, passes), weights)
+    return _node(
+        "conductance", settings, model, text, keys, _cost(model, settings.dtype, text, windows, passes), weights
+    )
 
 
 def _patching(settings: ProfileSettings, model: str, text: Text) -> Node:
     windows = _budgeted(settings, model).windows()
-    cost = _cost(model, text, windows, _layers(model) * windows.window)
+    cost = _cost(model, settings.dtype, text, windows, _layers(model) * windows.window)
     return _node("patching", settings, model, text, {"windows": windows}, cost)
 
 
@@ -170,7 +173,7 @@ def _layers(model: str) -> int:
     return 12 if parameters(model) < 3e8 else 32
 
 
-def _cost(model: str, text: Text, windows: WindowSettings, passes: float) -> Cost:
+def _cost(model: str, dtype: str, text: Text, windows: WindowSettings, passes: float) -> Cost:
     """From the arithmetic of `passes` through the blocks for each window: 60 GFLOP/s on a core, 15 TFLOP/s on a GPU."""
     size, tokens = parameters(model), 1.25 * windows.window
     count = count_windows(text.words, windows.window, windows.max_windows)
@@ -178,7 +181,6 @@ def _cost(model: str, text: Text, windows: WindowSettings, passes: float) -> Cos
     return Cost(
         cpu_seconds=8 + operations / 60e9,
         gpu_seconds=30 + size / 1e8 + operations / 15e12 if size > 1e7 else 0,
-        memory_mb=3500 + 6e-6 * size,
-        gpu_memory_mb=6000 + (5e-6 if size < 4e9 else 3e-6) * size,
+        **pretrained_memory(size, dtype, profiling_mb(size, tokens, count, passes)),
         disk_mb=count * tokens * _layers(model) * 2e-5,
     )

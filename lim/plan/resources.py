@@ -10,13 +10,18 @@ from pydantic import PositiveInt
 from lim.config.base import Settings
 from lim.formats.yaml import read_yaml
 from lim.plan.node import Cost
+from lim.plan.pace import ASSUMED, Pace
 from lim.store.paths import WORKFLOW
 
 #: A job that one core finishes in this time is not worth a place in a queue, let alone a GPU.
 SMALL_SECONDS = 120
 _SMALL_MEMORY_MB = 4000
+#: A job's own Snakemake shares its memory.
+_LEAST_MEMORY_MB = 2000
 #: How many small jobs the SLURM profile puts into one cluster job.
 GROUP_SIZE = 12
+#: How often that profile tries a failed job again.
+RETRIES = 4
 
 
 class Site(Settings):
@@ -28,6 +33,7 @@ class Site(Settings):
     gpus: bool = True
     gpu_memory_mb: PositiveInt = 40_000
     large_gpu_partition: str | None = None
+    large_gpu_memory_mb: PositiveInt = 80_000
     max_cores: PositiveInt = 32
     max_minutes: PositiveInt = 1440
     max_memory_mb: PositiveInt = 240_000
@@ -59,16 +65,22 @@ def uses_gpu(cost: Cost) -> bool:
     return cost.gpu_seconds > 0 and not is_small(cost)
 
 
-def request(cost: Cost, site: Site, attempt: int = 1) -> Request:
+def card_for(cost: Cost, site: Site) -> tuple[str | None, int]:
+    """The partition for a job with GPUs, and the memory of a card there."""
+    if cost.gpu_memory_mb > site.gpu_memory_mb and site.large_gpu_partition:
+        return site.large_gpu_partition, site.large_gpu_memory_mb
+    return site.gpu_partition or site.partition, site.gpu_memory_mb
+
+
+def request(cost: Cost, site: Site, attempt: int = 1, pace: Pace = ASSUMED) -> Request:
     """Twice the expected time and a margin of memory. Each retry doubles the time, and adds half the memory."""
-    gpus = cost.gpus if site.gpus and uses_gpu(cost) else 0
     cores = min(cost.threads, site.max_cores)
-    seconds = cost.gpu_seconds / gpus if gpus else cost.cpu_seconds / cores
+    partition, gpus, seconds, memory_mb = site.partition, 0, pace.cpu * cost.cpu_seconds / cores, cost.memory_mb
+    if site.gpus and uses_gpu(cost):
+        partition, card_mb = card_for(cost, site)
+        gpus = math.ceil(cost.gpu_memory_mb / card_mb) if cost.spreads else cost.gpus  # such cards work in turn
+        seconds, memory_mb = pace.gpu * cost.gpu_seconds / cost.gpus, cost.beside_gpus_mb
     to_start, limit = (3, max(site.max_minutes // GROUP_SIZE, 1)) if is_small(cost) else (10, site.max_minutes)
     minutes = math.ceil((to_start + 2 * seconds / 60) * 2 ** (attempt - 1))
-    memory_mb = math.ceil(1.25 * cost.memory_mb * (1 + (attempt - 1) / 2))
-    partition = site.partition
-    if gpus:
-        large = site.large_gpu_partition if cost.gpu_memory_mb > site.gpu_memory_mb else None
-        partition = large or site.gpu_partition or partition
+    memory_mb = math.ceil(max(1.25 * memory_mb, _LEAST_MEMORY_MB) * (1 + (attempt - 1) / 2))
     return Request(cores, gpus, min(memory_mb, site.max_memory_mb), min(minutes, limit), partition)

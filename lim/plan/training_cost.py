@@ -1,11 +1,13 @@
 """What the memory tasks' jobs are expected to need, worked out without torch."""
 
+import math
 from functools import cache
 
 import numpy as np
 
 from lim.config.training import DataSettings, ShapeSettings, TrainingSettings
 from lim.errors import LimError
+from lim.plan.footprint import BESIDE_GPU_MB, CARD_MB, PROCESS_MB, decoding_mb, training_mb
 from lim.plan.node import Cost
 from lim.plan.pretrained import parameters as guessed_parameters
 from lim.registry import is_decoder_only, load_task
@@ -23,7 +25,6 @@ _GPU_FLOPS = {"bf16": 110e12, "fp32": 15e12}
 _GPU_LAYER_SECONDS = 1e-3
 #: Jobs shorter than this on one core do not repay the wait for a GPU.
 _WORTH_A_GPU = 600
-_BASE_MB = 900
 
 
 def check_run(task: str, data: DataSettings, shape: ShapeSettings, training: TrainingSettings) -> None:
@@ -77,29 +78,46 @@ def dataset_cost(task: str, data: DataSettings) -> Cost:
     return Cost(cpu_seconds=1.5 + tokens * _DATASET_SECONDS_PER_TOKEN, memory_mb=500, disk_mb=disk_mb)
 
 
+def step_operations(task: str, data: DataSettings, shape: ShapeSettings, training: TrainingSettings) -> float:
+    """The arithmetic of one step, forward and backward."""
+    return (4 if training.gradient_checkpointing else 3) * training.batch_size * _forward_flops(task, data, shape)
+
+
+def step_seconds(task: str, data: DataSettings, shape: ShapeSettings, training: TrainingSettings) -> dict[str, float]:
+    """One step's time on a "cpu" core, and on a "gpu"."""
+    flops, launches = step_operations(task, data, shape, training), shape.layers * training.accumulation
+    activations = training.batch_size * sum(_lengths(task, data)) * shape.width * shape.layers
+    return {
+        "cpu": flops / _CPU_FLOPS + activations * _ACTIVATION_SECONDS + launches * _LAYER_SECONDS,
+        "gpu": max(flops / _GPU_FLOPS[_precision(shape, training)], launches * _GPU_LAYER_SECONDS),
+    }
+
+
+def step_mb(task: str, data: DataSettings, shape: ShapeSettings, training: TrainingSettings) -> float:
+    """The most that one rank's tensors take."""
+    training = training.changed({"precision": _precision(shape, training)})
+    return training_mb(shape, training, parameter_count(shape, data), *_lengths(task, data), _vocabulary(shape, data))
+
+
 def training_cost(task: str, data: DataSettings, shape: ShapeSettings, training: TrainingSettings) -> Cost:
     """For a run that takes all its steps: `stop_gap` can only shorten it."""
-    prompt, response = _lengths(task, data)
-    steps = training.total_steps(data.train_lists * data.shuffles)
-    flops = (4 if training.gradient_checkpointing else 3) * training.batch_size * _forward_flops(task, data, shape)
-    activations = training.batch_size * (prompt + response) * shape.width * shape.layers
-    launches = shape.layers * training.accumulation
-    cpu = steps * (flops / _CPU_FLOPS + activations * _ACTIVATION_SECONDS + launches * _LAYER_SECONDS)
-    gpu = steps * max(flops / _GPU_FLOPS[training.precision], launches * _GPU_LAYER_SECONDS)
-    parameters, parts = parameter_count(shape, data), training.processes * training.accumulation
-    # Weights, gradients and two moments; about 35 values kept for each unit of width; logits and their gradient.
-    kept = activations * (2 + 35 / shape.layers if training.gradient_checkpointing else 35)
-    logits = 3 * training.batch_size * response * _vocabulary(shape, data)
-    working_mb = (18 * parameters + ((2 if training.precision == "bf16" else 4) * kept + 4 * logits) / parts) / 1e6
-    large = cpu > _WORTH_A_GPU
+    steps, ranks = training.total_steps(data.train_lists * data.shuffles), training.processes
+    cpu, gpu = (steps * seconds for seconds in step_seconds(task, data, shape, training).values())
+    weights_mb, working_mb = 4e-6 * parameter_count(shape, data), step_mb(task, data, shape, training)
+    large, launchers_mb = cpu > _WORTH_A_GPU, 1.2 * PROCESS_MB * (ranks > 1)
     return Cost(
-        cpu_seconds=_START_SECONDS * training.processes + cpu,
+        cpu_seconds=_START_SECONDS * ranks + cpu,
         gpu_seconds=30 + gpu if large else 0,
-        memory_mb=training.processes * (_BASE_MB + working_mb) + (_BASE_MB if training.processes > 1 else 0),
-        gpu_memory_mb=1000 + working_mb if large else 0,
-        disk_mb=1 + 4 * (1 + len(training.snapshots)) * parameters / 1e6,
-        threads=training.processes * (4 if large else 1),
-        gpus=training.processes,
+        # The allocator keeps much of what small tensors free.
+        memory_mb=ranks * (PROCESS_MB + 1.08 * working_mb + min(0.35 * working_mb, 250)) + launchers_mb,
+        gpu_memory_mb=CARD_MB + working_mb if large else 0,
+        # Each rank builds its model on the host, and one of them saves it from there.
+        beside_gpus_mb=ranks * (BESIDE_GPU_MB + weights_mb) + weights_mb + launchers_mb,
+        disk_mb=1 + (1 + len(training.snapshots)) * weights_mb,
+        # Weights and two moments, and the next save beside the last.
+        scratch_mb=(6 + len(training.snapshots)) * weights_mb,
+        threads=ranks * (4 if large else 1),
+        gpus=ranks,
     )
 
 
@@ -110,14 +128,15 @@ def decoding_cost(task: str, data: DataSettings, shape: ShapeSettings, passes: f
     flops = trials * _forward_flops(task, data, shape)
     cpu = flops / _CPU_FLOPS + trials * tokens * shape.width * shape.layers * _ACTIVATION_SECONDS
     gpu = flops / _GPU_FLOPS["fp32"] + passes * tokens * shape.layers * _GPU_LAYER_SECONDS
-    # Weights, and a batch that is capped on a CPU and halved until it fits on a GPU.
-    working_mb = 4 * parameter_count(shape, data) / 1e6 + 300
+    weights_mb, lists = 4e-6 * parameter_count(shape, data), math.ceil(min(passes, 1) * data.test_lists)
+    working_mb = weights_mb + decoding_mb(shape, lists, tokens, _vocabulary(shape, data))
     large = cpu > _WORTH_A_GPU
     return Cost(
         cpu_seconds=_START_SECONDS + cpu,
         gpu_seconds=30 + gpu if large else 0,
-        memory_mb=_BASE_MB + 1.5 * working_mb,
-        gpu_memory_mb=1000 + working_mb if large else 0,
+        memory_mb=PROCESS_MB + 1.1 * working_mb,
+        gpu_memory_mb=CARD_MB + working_mb if large else 0,  # the least: a larger card takes a larger batch
+        beside_gpus_mb=BESIDE_GPU_MB + weights_mb,
         disk_mb=1 + 3 * trials * tokens / 1e6,
         threads=4 if large else 1,
     )
@@ -129,6 +148,10 @@ def _lengths(task: str, data: DataSettings) -> tuple[int, int]:
     items = first_item(data.max_span) + np.arange(data.list_length)
     example = load_task(task).examples(items[None], data, np.random.default_rng(0))
     return example.prompt.shape[1], example.response.shape[1]
+
+
+def _precision(shape: ShapeSettings, training: TrainingSettings) -> str:
+    return "fp32" if shape.family == "rnn" else training.precision
 
 
 def _context(task: str, data: DataSettings, shape: ShapeSettings) -> int:

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,7 +27,7 @@ class _Claim:
     rows: pd.DataFrame
 
 
-def preset_report(preset: str, figures: Mapping[Path, str], claims: Path, diagram: Path) -> str:
+def preset_report(preset: str, figures: Mapping[Path, str], claims: Path, diagram: Path, without: Sequence[str]) -> str:
     """The page, as HTML. `figures` maps each PNG file to its caption."""
     records = lineage([*figures, claims])
     runs: dict[str, dict[str, Any]] = defaultdict(dict)
@@ -38,6 +38,7 @@ def preset_report(preset: str, figures: Mapping[Path, str], claims: Path, diagra
         "preset.html",
         title=f"Positional bias: the {preset} preset",
         preset=preset,
+        without=without,
         studies=_studies(pd.read_parquet(claims)),
         figures=figures,
         diagram=diagram,

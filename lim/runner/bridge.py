@@ -16,11 +16,12 @@ from snakemake.settings.enums import RerunTrigger
 from snakemake.settings.types import DeploymentMethod
 from snakemake.utils import available_cpu_count
 
+from lim.doctor.preflight import stop_for
 from lim.errors import one_line_errors
 from lim.formats.yaml import read_yaml
 from lim.plan.graph import key
 from lim.plan.scheduling import priorities, repays_a_warm_start, small_groups, tables_are_light
-from lim.runner import warm
+from lim.runner import slurm, warm
 from lim.runner.jobs import Jobs, Wildcards
 from lim.runner.notices import failure, lock_notice, tell
 from lim.store.freshness import CODE_CHANGED, SETTINGS_CHANGED
@@ -85,6 +86,8 @@ class Bridge:
         running = {job: self.jobs.node(job.wildcards) for job in self._unfinished()}
         with one_line_errors():
             self.jobs.staleness.protect(running.values())
+            if self.jobs.plan.config.preflight:
+                stop_for(self.jobs.plan.config, [*running.values()], slurm.submissions(self._workflow, running))
             self.jobs.saved.write()
             PARTIAL.mkdir(parents=True, exist_ok=True)
             for job, node in running.items():
@@ -93,6 +96,8 @@ class Bridge:
                     mark.touch()
                 else:
                     mark.unlink(missing_ok=True)
+        if slurm.is_in_use(self._workflow):
+            slurm.resubmit_preempted_jobs(self._workflow)
         if not (self.jobs.in_conda or self._workflow.non_local_exec) and repays_a_warm_start([*running.values()]):
             warm.start(self.jobs.import_path)
 
@@ -164,6 +169,7 @@ class Bridge:
             "slurm_account": jobs.site.account,
             "slurm_partition": lambda wildcards, attempt: jobs.request(wildcards, attempt).partition,
             "slurm_extra": f"{_WARNING} {jobs.site.sbatch}".strip(),
+            "nodes": 1,  # or SLURM may give a job its GPUs on several
             "tasks_per_gpu": 0,  # one command, however many GPUs: it starts its own ranks
             "lanes": 1,  # the profile allows one, so a group asks for the sum of its jobs' times, not of their cores
         }

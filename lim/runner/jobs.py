@@ -14,6 +14,7 @@ from lim.config.load import load_config
 from lim.errors import unknown
 from lim.plan.graph import Plan
 from lim.plan.node import Node
+from lim.plan.pace import load_pace
 from lim.plan.resources import Request, load_site, request
 from lim.plan.saved import SavedConfig
 from lim.plan.scheduling import DOWNLOADS
@@ -29,7 +30,7 @@ class Jobs:
     def __init__(self, config: Mapping[str, Any], in_conda: bool = False) -> None:
         self.plan, self.site, self.in_conda = Plan(load_config(config)), load_site(), in_conda
         self.staleness, self.saved = Staleness(self.plan), SavedConfig(self.plan)
-        self.folder = RESULTS / self.plan.config.name
+        self.folder, self._pace = RESULTS / self.plan.config.name, load_pace()
 
     def node(self, wildcards: Wildcards) -> Node:
         ((stage, name),) = wildcards.items()
@@ -55,7 +56,7 @@ class Jobs:
         return self.request(wildcards, 1).cores
 
     def request(self, wildcards: Wildcards, attempt: int) -> Request:
-        return request(self.node(wildcards).cost, self.site, attempt)
+        return request(self.node(wildcards).cost, self.site, attempt, self._pace)
 
     def launch(self, wildcards: Wildcards) -> str:
         """The command that runs a script of `workflow/scripts/`."""

@@ -1,6 +1,9 @@
 """The training set as an endless shuffled stream. A batch depends only on its step, so resuming needs no state."""
 
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
+from itertools import count
 
 import numpy as np
 
@@ -31,6 +34,16 @@ class Batches:
             pieces.append([column[offset : offset + end - start] for column in self._block(epoch, int(order[place]))])
             start += len(pieces[-1][0])
         return Examples(*(np.concatenate(column) for column in zip(*pieces, strict=True)))
+
+    def starting_at(self, first: int, ahead: bool = False) -> Iterator[Examples]:
+        """With `ahead`, a thread makes the next batch while this one is in use."""
+        if not ahead:
+            yield from map(self.__getitem__, count(first))
+        with ThreadPoolExecutor(1) as thread:
+            coming = thread.submit(self.__getitem__, first)
+            for step in count(first + 1):
+                ready, coming = coming, thread.submit(self.__getitem__, step)
+                yield ready.result()
 
     def _order_blocks(self, epoch: int) -> tuple[np.ndarray, np.ndarray]:
         order = np.random.default_rng([self._seed, epoch]).permutation(len(self._dataset.block_rows))

@@ -4,6 +4,8 @@ from typing import Any
 
 import torch
 from torch import nn
+from transformers import AttentionInterface
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
 from lim.tasks.vocabulary import END, PAD
 
@@ -50,6 +52,18 @@ class Loss(nn.Module):
             return loss(slice(None), prompt.shape[1])
         lengths = (prompt != PAD).sum(dim=1)  # an encoder would see the padding, so each length has its own pass
         return torch.stack([loss(lengths == length, length) for length in lengths.unique().tolist()]).sum()
+
+
+def trust_inputs(model: Any) -> None:
+    """Spare GPT-2 and Llama the search for padding and for packed sequences, which `Loss` never gives them.
+
+    Each search makes the host wait for the device. Compiled, the second one builds a mask, which rules out the
+    quickest attention kernel. An implementation for which no mask is registered is simply causal.
+    """
+    if getattr(model.config, "lim_family", None) in ("gpt2", "llama"):
+        AttentionInterface.register("lim_causal", sdpa_attention_forward)
+        model.config._attn_implementation = "lim_causal"
+        model.base_model.warn_if_padding_and_no_attention_mask = lambda *_: None
 
 
 def _summed(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:

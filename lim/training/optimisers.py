@@ -77,7 +77,8 @@ def build_optimisers(model: Any, training: TrainingSettings) -> list[torch.optim
         optimisers.append(Muon(matrices, training.learning_rate, training.weight_decay))
     else:
         groups.append({"params": matrices, "lr": training.learning_rate})
-    optimisers.append(torch.optim.AdamW(groups, betas=(0.9, 0.95), weight_decay=training.weight_decay, fused=True))
+    fused = next(model.parameters()).device.type in ("cpu", "cuda", "mps")
+    optimisers.append(torch.optim.AdamW(groups, betas=(0.9, 0.95), weight_decay=training.weight_decay, fused=fused))
     for optimiser in optimisers:
         for group in optimiser.param_groups:
             group["peak"] = group["lr"]

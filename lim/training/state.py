@@ -49,7 +49,9 @@ def load_state(folder: Path, model: torch.nn.Module, optimisers: list[Any]) -> P
     """Put the saved state, if there is one, into the model and the optimisers."""
     if not (folder / _FILE).exists():
         return Progress()
-    state = torch.load(folder / _FILE, map_location="cpu", weights_only=True)
+    # On the way to a GPU the file is mapped, so that the host need not hold a copy for each rank.
+    mapped = next(model.parameters()).device.type != "cpu"
+    state = torch.load(folder / _FILE, map_location="cpu", weights_only=True, mmap=mapped)
     model.load_state_dict(state["model"])
     for optimiser, saved in zip(optimisers, state["optimisers"], strict=True):
         optimiser.load_state_dict(saved)

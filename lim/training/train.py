@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import torch
 from accelerate import Accelerator
-from accelerate.state import AcceleratorState
 
 from lim.config.training import ShapeSettings, TrainingSettings
 from lim.errors import LimError
@@ -25,8 +24,11 @@ from lim.tasks.dataset import Dataset
 from lim.training.batches import Batches
 from lim.training.optimisers import rate_factor
 from lim.training.state import Alarm, Progress, listening, load_state, save_state
-from lim.training.step import Stepper
+from lim.training.step import Stepper, start_accelerator
 from lim.training.watch import COLUMNS, Watch, floor_of
+
+#: Steps between the times that the host waits for a GPU, to read their losses and to agree on signals.
+STEPS_UNREAD = 8
 
 
 def train(
@@ -44,10 +46,7 @@ def train(
     On SIGTERM the state is saved and the process exits. The result holds the ranks' process group.
     """
     alarm = Alarm(training.save_seconds)
-    # Under autocast, oneDNN's LSTM fails on a processor without bf16.
-    lacks_bf16 = torch.backends.mkldnn.is_available() and not torch.ops.mkldnn._is_mkldnn_bf16_supported()
-    onednn = training.precision == "fp32" or not lacks_bf16
-    with listening(alarm.hear), torch.backends.mkldnn.flags(onednn, allow_tf32=None):
+    with listening(alarm.hear):
         accelerator = start_accelerator(training)
         torch.manual_seed(seed)
         model = _first_model(dataset, shape, weights)
@@ -59,6 +58,9 @@ def train(
         if training.tensorboard:
             watch.start_tensorboard()
         first_step, started, quiet = progress.step, time.monotonic() - progress.seconds, not accelerator.is_main_process
+        compiled = stepper.compile_for((total - first_step) * training.batch_size * dataset.sequence_length)
+        on_host, unread = stepper.device.type == "cpu", list[tuple[torch.Tensor, float]]()
+        stream = batches.starting_at(first_step, ahead=not on_host)
         with progress_bar(what="training", unit="step", total=total, initial=first_step, disable=quiet) as bar:
             while progress.step < total and not _close_enough(progress, training):
                 if progress.step in training.snapshots and accelerator.is_main_process:
@@ -68,19 +70,17 @@ def train(
                 if shape.dropout:  # a seed for each step leaves no generator's state to save
                     entropy = [seed, progress.step, accelerator.process_index]
                     torch.manual_seed(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
-                batch = batches[progress.step]
-                share = stepper.step(batch, rate_factor(progress.step, total, training))
-                # Ranks hear signals at different steps, so their news travels with the loss.
-                news = torch.cat([share[None], share.new_tensor([alarm.due, alarm.terminated])])
-                loss, due, terminated = accelerator.reduce(news, "mean").tolist()
-                if not math.isfinite(loss):
-                    raise LimError(f"training.learning_rate: the loss is {loss} at step {progress.step + 1}; lower it")
+                batch = next(stream)
+                unread.append((stepper.step(batch, rate_factor(progress.step, total, training)), floor_of(batch)))
                 progress.step += 1
-                progress.seconds = time.monotonic() - started
-                progress.recent.append([loss, floor_of(batch)])
-                if progress.step % training.log_steps == 0 or progress.step == total:
-                    bar.set_postfix(gap=watch.log(), refresh=False)
                 bar.update()
+                logs = progress.step % training.log_steps == 0 or progress.step == total
+                if not (on_host or logs or len(unread) == STEPS_UNREAD):
+                    continue
+                due, terminated = _catch_up(unread, progress, alarm, accelerator)
+                progress.seconds = time.monotonic() - started
+                if logs:
+                    bar.set_postfix(gap=watch.log(), refresh=False)
                 if due:
                     alarm.reset()
                     if accelerator.is_main_process:
@@ -96,7 +96,8 @@ def train(
             if training.snapshots:
                 shutil.copytree(scratch / SNAPSHOTS, out / SNAPSHOTS, ignore=shutil.ignore_patterns(".*"))
             watch.write(out)
-            _write_record(out, model, progress, resumed_at=first_step, device=accelerator.device.type)
+            how = {"precision": stepper.precision, "accumulation": training.accumulation, "compiled": compiled}
+            _write_record(out, model, progress, resumed_at=first_step, device=stepper.device.type, **how)
         accelerator.wait_for_everyone()
     return accelerator
 
@@ -107,13 +108,20 @@ def _first_model(dataset: Dataset, shape: ShapeSettings, weights: Path | None) -
     return load_family(shape.family).start(weights, dataset, shape.dropout)
 
 
-def start_accelerator(training: TrainingSettings) -> Accelerator:
-    AcceleratorState._reset_state(reset_partial_state=True)  # else a process keeps its first run's precision
-    precision = {"fp32": "no", "bf16": "bf16"}[training.precision]
-    accelerator = Accelerator(mixed_precision=precision, cpu=not torch.cuda.is_available())
-    if accelerator.num_processes != training.processes:
-        raise LimError(f"training.processes: is {training.processes}, but {accelerator.num_processes} started together")
-    return accelerator
+def _catch_up(
+    unread: list[tuple[torch.Tensor, float]], progress: Progress, alarm: Alarm, accelerator: Accelerator
+) -> tuple[bool, bool]:
+    """Move the last steps' losses and floors into `progress`. Returns whether any rank must save, and must stop."""
+    shares = torch.stack([share for share, _ in unread])
+    # Ranks hear signals at different steps, so their news travels with the losses.
+    news = torch.cat([shares, shares.new_tensor([alarm.due, alarm.terminated])])
+    *losses, due, terminated = accelerator.reduce(news, "mean").tolist()
+    for step, (loss, (_, floor)) in enumerate(zip(losses, unread, strict=True), progress.step - len(unread) + 1):
+        if not math.isfinite(loss):
+            raise LimError(f"training.learning_rate: the loss is {loss} at step {step}; lower it")
+        progress.recent.append([loss, floor])
+    unread.clear()
+    return bool(due), bool(terminated)
 
 
 def _require_finite(model: Any, loss: float, step: int) -> None:

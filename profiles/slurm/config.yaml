@@ -6,7 +6,7 @@ keep-going: true
 latency-wait: 60
 
 # Each retry gets more time and memory, and training goes on from its last save. Snakemake alone
-# resubmits, so that SLURM does not start a second copy of a preempted job.
+# resubmits, so that SLURM does not start a second copy of a preempted job (see lim/runner/slurm.py).
 retries: 4
 slurm-no-requeue: true
 

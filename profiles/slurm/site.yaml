@@ -7,6 +7,7 @@ gpu_partition:        # for jobs with GPUs; empty: the same as `partition`
 gpus: true            # false on a cluster without GPUs
 gpu_memory_mb: 40000  # of one card in `gpu_partition`
 large_gpu_partition:  # for jobs that need a larger card than that
+large_gpu_memory_mb: 80000  # of one card there
 
 max_cores: 32         # the most cores that one job may ask for
 max_minutes: 1440     # the longest job allowed; longer training goes on in a retry

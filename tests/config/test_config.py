@@ -9,15 +9,17 @@ from lim.plan.grid import cells
 EXTRAS = {"patching", "random_twins", "training_curves", "u_curve"}
 
 
-@pytest.mark.parametrize("preset", presets())
+@pytest.mark.parametrize("preset", sorted({*presets()} - {"gpu"}))
 def test_every_preset_plans_all_fifteen_figures(preset):
     names = {node.name for node in Plan(load_config({"preset": preset})).figures}
-    assert len({name for name in names if not name.startswith(("dial_", "emergence_", "list_"))} - EXTRAS) == 15
+    assert (
+        len({name for name in names if not name.startswith(("dial_", "emergence_", "list_", "depth_"))} - EXTRAS) == 15
+    )
 
 
 def test_the_parts_of_the_study_share_out_all_its_runs():
     whole = load_config({"preset": "study"})
-    trials = {"sinks": whole.sinks, "ablation": whole.ablation}  # a part may take fewer, to end in time
+    trials = {key: getattr(whole, key) for key in ("sinks", "ablation", "emergence")}  # a part may test less
     parts = [load_config({"preset": "study", "part": part}).model_copy(update=trials) for part in whole.parts]
 
     def runs(*configs):

@@ -14,16 +14,18 @@ from packaging.utils import canonicalize_name
 from lim.cli.run import snakemake_arguments
 from lim.config.load import load_config
 from lim.errors import LimError
-from lim.plan.estimate import wall_seconds
+from lim.plan.estimate import needs, wall_seconds
 from lim.plan.graph import Plan, key
+from lim.plan.grid import cells
 from lim.plan.node import Cost, run_node
-from lim.plan.resources import GROUP_SIZE, Request, Site, load_site, request
+from lim.plan.pace import Pace
+from lim.plan.resources import GROUP_SIZE, RETRIES, Request, Site, load_site, request
 from lim.plan.scheduling import priorities
 from lim.plan.staleness import Staleness
 from lim.report.diagram import HEIGHT, WIDTH, Rule, draw_rules
 from tests.support.workflow import ROOT
 
-HOURS_ON_FOUR_GPUS = Cost(cpu_seconds=1e7, gpu_seconds=8 * 3600, memory_mb=16_000, gpu_memory_mb=30_000, gpus=4)
+HOURS_ON_FOUR_GPUS = Cost(1e7, 8 * 3600, memory_mb=80_000, gpu_memory_mb=30_000, beside_gpus_mb=16_000, gpus=4)
 SITE = Site(partition="plain", gpu_partition="cards", large_gpu_partition="large", max_minutes=600)
 
 
@@ -53,13 +55,52 @@ def test_requests_grow_on_retry_up_to_the_sites_limits():
 def test_gpus_go_only_to_jobs_that_repay_them():
     assert request(Cost(cpu_seconds=20, gpu_seconds=5), SITE).gpus == 0
     assert request(Cost(cpu_seconds=2000), SITE).partition == "plain"
-    assert request(HOURS_ON_FOUR_GPUS, SITE.changed({"gpus": False})) == Request(1, 0, 20_000, 600, "plain")
+    assert request(HOURS_ON_FOUR_GPUS, SITE.changed({"gpus": False})) == Request(1, 0, 100_000, 600, "plain")
     assert request(HOURS_ON_FOUR_GPUS, SITE.changed({"gpu_memory_mb": 16_000})).partition == "large"
+
+
+def test_a_measured_pace_changes_the_time_asked_for():
+    assert request(HOURS_ON_FOUR_GPUS, SITE, pace=Pace(gpu=0.5, cpu=9)).minutes == 10 + 120
+
+
+def test_a_large_model_gets_the_cards_that_hold_it_in_float32():
+    cost = next(node.cost for node in Plan(load_config({"preset": "paper"})).nodes("conductance") if "8B" in node.name)
+    sites = Site(), Site(gpu_memory_mb=16_000), Site(large_gpu_partition="large")
+    assert [request(cost, site).gpus for site in sites] == [2, 3, 1]
+    assert request(cost, sites[0]).minutes == request(cost, sites[2]).minutes
+
+
+def test_saved_states_and_downloads_are_counted_apart_from_results():
+    plan = Plan(load_config({"preset": "paper"}))
+    llama = next(node.cost for node in plan.nodes("train") if node.name.startswith("llama"))
+    assert llama.scratch_mb == pytest.approx(2 * 12 * 1236, rel=0.01), "two saves of three floats for each weight"
+    assert needs(plan.nodes("weights")).cache_mb > 32_000 > 1000 * needs(plan.nodes("weights")).disk_mb
+
+
+def test_the_gpu_preset_trains_six_tasks_in_twelve_hours_of_one_card():
+    plan = Plan(load_config({"preset": "gpu"}))
+    runs = {(node.settings["task"], node.settings["data"]["ordered_share"]) for node in plan.nodes("train")}
+    assert len(runs) == 9 and len({task for task, _ in runs}) == 6
+    assert needs(plan.nodes()).gpu_seconds < 12 * 3600 and {node.cost.gpus for node in plan.nodes()} == {1}
+
+
+def test_the_rehearsal_has_every_rule_and_the_papers_figures_and_asks_for_its_gpus():
+    rehearsal, paper, smoke = (Plan(load_config({"preset": name})) for name in ("rehearsal", "paper", "smoke"))
+    assert {node.stage for node in rehearsal.nodes()} == {node.stage for node in (*paper.nodes(), *smoke.nodes())}
+    assert {node.name for node in rehearsal.figures} >= {node.name for node in paper.figures}
+    assert {request(node.cost, Site()).gpus for node in rehearsal.nodes("train")} == {0, 1, 4}
+
+
+def test_task_logits_shrink_a_published_shape_and_are_named_as_a_departure():
+    whole, cut = (cells(load_config({"preset": "paper", "training": {"logits": one}}))[0] for one in ("all", "task"))
+    assert (whole.shape.vocabulary, whole.condition) == (50257, "default")
+    assert (cut.shape.vocabulary, cut.condition) == (None, "logits=task")
+    assert cells(load_config({"training": {"logits": "task"}}))[0].condition == "default", "it has no spare rows"
 
 
 def test_a_full_group_fits_the_time_limit_at_its_last_retry():
     profile = yaml.safe_load((ROOT / "slurm/config.yaml").read_text())
-    assert profile["group-components"] == {"small": GROUP_SIZE}
+    assert (profile["group-components"], profile["retries"]) == ({"small": GROUP_SIZE}, RETRIES)
     assert GROUP_SIZE * request(Cost(cpu_seconds=120), SITE, profile["retries"] + 1).minutes <= SITE.max_minutes
 
 

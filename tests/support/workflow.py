@@ -36,10 +36,9 @@ def snakemake(directory, *arguments, tree=ROOT, **options):
     return call(snakemake_command(directory, *arguments, tree=tree), cwd=tree, **options)
 
 
-def lim(directory, *arguments, tree=ROOT, **options):
-    return call(
-        [sys.executable, "-P", "-m", "lim", *arguments], cwd=directory, env={"PYTHONPATH": str(tree)}, **options
-    )
+def lim(directory, *arguments, tree=ROOT, env=None, **options):
+    env = {"PYTHONPATH": str(tree), **(env or {})}
+    return call([sys.executable, "-P", "-m", "lim", *arguments], cwd=directory, env=env, **options)
 
 
 def jobs(done):

@@ -15,8 +15,7 @@ from lim.registry import TASKS
 from lim.tasks.vocabulary import PAD
 from lim.training.batches import Batches
 from lim.training.loss import Loss
-from lim.training.step import Stepper
-from lim.training.train import start_accelerator
+from lim.training.step import Stepper, start_accelerator
 from tests.support.fixtures import FROM_SCRATCH
 from tests.support.workflow import lim
 

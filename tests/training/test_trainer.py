@@ -28,8 +28,8 @@ from lim.training.batches import Batches
 from lim.training.loss import Loss
 from lim.training.optimisers import Muon, rate_factor
 from lim.training.state import Progress, load_state, save_state
-from lim.training.step import Stepper
-from lim.training.train import start_accelerator, train
+from lim.training.step import Stepper, start_accelerator
+from lim.training.train import train
 from tests.support.fixtures import FROM_SCRATCH
 
 SHAPE = ShapeSettings(family="llama", width=16, layers=1)
@@ -115,10 +115,12 @@ def test_saving_memory_changes_no_weight(make_dataset, tmp_path, changes):
 
 
 @pytest.mark.parametrize("family", FROM_SCRATCH)
-def test_bf16_computes_in_bf16_and_keeps_fp32_weights(make_dataset, tmp_path, family):
+def test_bf16_keeps_fp32_weights_and_spares_a_recurrent_model(make_dataset, tmp_path, family):
     shape = SHAPE.changed({"family": family})
     runs = [trained(make_dataset(), tmp_path / name, shape, steps=3, precision=name) for name in ("bf16", "fp32")]
-    assert 0 < abs(record(runs[0])["loss"] - record(runs[1])["loss"]) < 0.05
+    difference, recurrent = abs(record(runs[0])["loss"] - record(runs[1])["loss"]), family == "rnn"
+    assert difference == 0 if recurrent else 0 < difference < 0.05
+    assert record(runs[0])["precision"] == ("fp32" if recurrent else "bf16")
     assert {weight.dtype for weight in load_file(runs[0] / "model.safetensors").values()} == {torch.float32}
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from scripts.make_venv import install_cpu_torch
+from scripts.make_venv import install_cpu_torch, install_cuda_torch
 
 
 def index_with(folder, version):
@@ -30,7 +30,7 @@ def index_with(folder, version):
 @pytest.mark.parametrize(
     ("usual", "pytorchs", "found"), [("1.0+cpu", None, True), ("1.0", "1.0+cpu", True), ("1.0", None, False)]
 )
-def test_the_cpu_build_is_taken_wherever_it_is_offered(tmp_path, monkeypatch, usual, pytorchs, found):
+def test_a_build_is_taken_wherever_it_is_offered(tmp_path, monkeypatch, usual, pytorchs, found):
     for name in [name for name in os.environ if name.startswith("PIP_")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
@@ -42,3 +42,7 @@ def test_the_cpu_build_is_taken_wherever_it_is_offered(tmp_path, monkeypatch, us
         monkeypatch.setenv("TORCH_CPU_INDEX", index_with(tmp_path / "cpu", pytorchs) if pytorchs else unreachable)
         assert install_cpu_torch(Path(sys.executable), "1.0") == found
     assert (tmp_path / "installed/torch-1.0+cpu.dist-info").exists() == found
+    if not found:
+        monkeypatch.setenv("TORCH_GPU_INDEX", index_with(tmp_path / "cu126", "1.0+cu126"))
+        assert install_cuda_torch(Path(sys.executable), "1.0", "cu126")
+        assert (tmp_path / "installed/torch-1.0+cu126.dist-info").exists()

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from lim.backends.device import device_of
 from lim.errors import LimError
 from lim.texts.windows import Window
 
@@ -43,17 +44,17 @@ def baseline_embedding(model: Any, tokenizer: Any, baseline: str) -> torch.Tenso
     """What stands in for every word's embedding: "zero", the vocabulary's "mean", or "token:<text>"."""
     embed = model.get_input_embeddings()
     if baseline == "mean":  # rows beyond the tokenizer's vocabulary are untrained padding
-        ids = torch.arange(min(len(tokenizer), embed.num_embeddings), device=model.device)
+        ids = torch.arange(min(len(tokenizer), embed.num_embeddings), device=device_of(model))
         total = torch.stack([embed(part).float().sum(0) for part in ids.split(4096)]).sum(0)
         return (total / len(ids)).to(model.dtype)
     token = baseline_token(tokenizer, baseline)
-    vector: torch.Tensor = embed(torch.tensor([token or 0], device=model.device))[0]
+    vector: torch.Tensor = embed(torch.tensor([token or 0], device=device_of(model)))[0]
     return torch.zeros_like(vector) if token is None else vector
 
 
 @torch.no_grad()
 def input_path(model: Any, window: Window, baseline: torch.Tensor) -> InputPath:
     """A window's path, along which special tokens keep their own embedding."""
-    end = model.get_input_embeddings()(torch.tensor(window.ids, device=model.device))
-    special = torch.tensor(window.positions, device=model.device) == 0
+    end = model.get_input_embeddings()(torch.tensor(window.ids, device=device_of(model)))
+    special = torch.tensor(window.positions, device=device_of(model)) == 0
     return InputPath(window, torch.where(special[:, None], end, baseline), end)

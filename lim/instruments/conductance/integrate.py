@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from lim.backends.device import in_batches
+from lim.backends.device import device_of, in_batches
 from lim.backends.kernels import fused_activations, quick_products
 from lim.config.profiles import RuleSettings
 from lim.instruments.conductance.input_path import InputPath
@@ -66,7 +66,7 @@ def integrate(
 
 def batch_tokens(model: Any) -> int:
     """Tokens in a batch. A processor is at full speed with a few hundred; memory that runs out halves it."""
-    return 768 if model.device.type == "cpu" else 8192
+    return 768 if device_of(model).type == "cpu" else 8192
 
 
 def _run_together(model: Any, waiting: list[_Running]) -> Iterator[tuple[InputPath, Integral]]:
@@ -97,5 +97,5 @@ def _evaluate_all(model: Any, nodes: list[tuple[InputPath, float]], budget: int)
 def _most_at_once(model: Any, longest: InputPath) -> int:
     """How many windows fit in memory if each holds all the nodes that it may."""
     per_window = (HELD_INTERVALS + 1) * 2 * len(find_blocks(model)) * longest.end.numel() * 4
-    memory = torch.cuda.mem_get_info(model.device)[0] // 3 if model.device.type == "cuda" else 2**30
+    memory = torch.cuda.mem_get_info(longest.end.device)[0] // 3 if longest.end.is_cuda else 2**30
     return max(1, memory // per_window)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from accelerate.utils import align_module_device
 from torch.nn.utils.rnn import pad_sequence
 
 from lim.instruments.conductance.input_path import InputPath
@@ -44,7 +45,8 @@ def evaluate(model: Any, nodes: Sequence[tuple[InputPath, float]]) -> list[Point
         gradients = torch.autograd.grad(logits.sum(), states)
 
     def own(layers: Sequence[torch.Tensor], row: int) -> torch.Tensor:
-        return torch.stack([layer.detach()[row, : len(paths[row])] for layer in layers]).float()
+        home = paths[row].end.device  # the layers of a large model lie on several cards
+        return torch.stack([layer.detach()[row, : len(paths[row])].to(home) for layer in layers]).float()
 
     return [
         Point(alpha, logit, own(states, row), own(gradients, row))
@@ -71,8 +73,8 @@ def final_states(model: Any, blocks: Any, inputs: list[torch.Tensor]) -> torch.T
 
     Padding goes on the right, where a causal model cannot see it and no position shifts.
     """
-    rows = torch.arange(len(inputs), device=model.device)
-    last = torch.tensor([len(embeddings) - 1 for embeddings in inputs], device=model.device)
+    # Indices on the host serve a tensor on any device.
+    rows, last = torch.arange(len(inputs)), torch.tensor([len(embeddings) - 1 for embeddings in inputs])
     with ExitStack() as shortcuts:
         for name in ADAPTERS[model.config.model_type].position_wise:
             shortcuts.enter_context(_only_at(blocks[-1].get_submodule(name), rows, last))
@@ -87,8 +89,9 @@ def _target_logits(model: Any, paths: Sequence[InputPath], final: torch.Tensor) 
         for row, target in zip(new, head(final.detach()[new]).argmax(-1).tolist(), strict=True):
             paths[row].target = target
     targets = [path.target for path in paths]
-    logits = (final.float() * head.weight[targets].float()).sum(-1)
-    return logits if head.bias is None else logits + head.bias[targets].float()
+    with align_module_device(head):  # fetches weights that are offloaded
+        logits = (final.float() * head.weight[targets].to(final.device).float()).sum(-1)
+        return logits if head.bias is None else logits + head.bias[targets].to(final.device).float()
 
 
 @contextmanager

@@ -44,11 +44,11 @@ def patching_effects(model: Any, path: InputPath) -> torch.Tensor:
             hooks.enter_context(block.register_forward_hook(lambda _, __, out: baseline.append(hidden_state(out)[0])))
         logit, target = last_logits(model, torch.stack([path.start, path.end]))[1].max(0)
 
-    cases = torch.arange(len(blocks) * words, device=model.device)[:, None]
-    tokens_of_word = torch.tensor(path.window.positions, device=model.device) == cases % words + 1
+    cases = torch.arange(len(blocks) * words)[:, None]
+    tokens_of_word = torch.tensor(path.window.positions) == cases % words + 1
 
     def patch(layer: int, rows: slice, _block: Any, _inputs: Any, output: Any) -> Any:
-        chosen = tokens_of_word[rows] & (cases[rows] // words == layer)
+        chosen = (tokens_of_word[rows] & (cases[rows] // words == layer)).to(baseline[layer].device)
         return with_hidden_state(output, torch.where(chosen[..., None], baseline[layer], hidden_state(output)))
 
     def patched_logits(rows: slice) -> torch.Tensor:

@@ -37,5 +37,5 @@ def captum_integral(model: Any, path: InputPath, steps: int, batch_tokens: int) 
                 n_steps=steps,
                 internal_batch_size=max(2, batch_tokens // len(path)),
             )
-        layers.append(units[0].detach().float())
+        layers.append(units[0].detach().float().to(path.end.device))
     return Integral(torch.stack(layers), float(at_input[path.target] - at_baseline[path.target]), steps + 1)

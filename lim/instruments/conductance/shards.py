@@ -84,7 +84,8 @@ def run_in_shards(model: Pretrained, texts: Sequence[WindowedText], tables: Tabl
 
 
 def conductance_tables(text: str, path: InputPath, integral: Integral, tolerance: float) -> dict[str, pa.Table]:
-    units, window, error = integral.units.double(), path.window, integral.completeness_error
+    units = integral.units.cpu().double()  # Apple's GPUs have no float64
+    window, error = path.window, integral.completeness_error
     scores = score_rows(
         text, window, window.positions, signed=units.sum(-1), absolute=units.abs().sum(-1), l2=units.norm(dim=-1)
     )

@@ -89,7 +89,8 @@ class _HeadScales:
             weights = (query[:, :, -1:] @ key.mT * scaling).float().softmax(-1)[:, :, 0]
             awareness = (weights >= _STANDOUT / keys).sum(-1)
             self._ranks = awareness.argsort(dim=1, descending=True, stable=True).argsort(dim=1)
-        cos, sin = self._turns(keys)[:, self._ranks]
+        turns = self._turns(keys)
+        cos, sin = turns[:, self._ranks.to(turns.device)].to(query.device)
         return _turned(query, cos[:, :, -queries:], sin[:, :, -queries:]), _turned(key, cos, sin)
 
 

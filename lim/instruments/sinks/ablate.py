@@ -76,7 +76,7 @@ class _Dropper:
 
     def note_tokens(self, _: Any, args: tuple[torch.Tensor, ...]) -> None:
         ids = args[0]
-        real = ids.new_ones(len(ids), self.cached + ids.shape[1]) if self.real is None else self.real.long()
+        real = ids.new_ones(len(ids), self.cached + ids.shape[1]) if self.real is None else self.real.to(ids)
         self.places = real.cumsum(1) * real
         if 0 < self.ablation.rate < 1:
             terms = _scramble(_scramble(self.places[:, self.cached :]) + ids) * real[:, self.cached :]
@@ -105,14 +105,14 @@ class _Dropper:
         if mode == "layer":
             self._count(heads * self.dropped(layer, 1).sum())
             return weights
-        dropped = self.dropped(layer, heads)
+        dropped = self.dropped(layer, heads).to(weights.device)  # the layers of a large model lie on several cards
         if mode == "head":
             chosen = torch.tensor([(layer, head + 1) in self.ablation.heads for head in range(heads)])
             dropped = dropped & chosen[:, None, None].to(weights.device)
             self._count(dropped.sum())
             return weights * ~dropped
 
-        column = self._column(weights.shape[-1])
+        column = self._column(weights.shape[-1]).to(weights.device)
         taken = (weights @ column.mT.to(weights.dtype)).float() * dropped
         if mode == "column":
             self._count(taken.sum())
@@ -128,7 +128,8 @@ class _Dropper:
         return left
 
     def edit_output(self, layer: int, _: Any, __: Any, output: Any) -> Any:
-        return with_hidden_state(output, hidden_state(output) * ~self.dropped(layer, 1)[:, 0])
+        state = hidden_state(output)
+        return with_hidden_state(output, state * ~self.dropped(layer, 1)[:, 0].to(state.device))
 
     def _column(self, keys: int) -> torch.Tensor:
         """[batch, 1, 1, key]: true at the ablated token."""

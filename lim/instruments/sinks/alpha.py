@@ -11,7 +11,7 @@ import pandas as pd
 import torch
 
 from lim.backends.attention import visited_attention
-from lim.backends.device import in_batches
+from lim.backends.device import device_of, in_batches
 from lim.errors import LimError
 from lim.progress import progress
 
@@ -97,7 +97,7 @@ def _read(
         return weights
 
     with visited_attention(model, visit):
-        ids = ids.long().to(model.device)
+        ids = ids.long().to(device_of(model))
         model.base_model(input_ids=ids, attention_mask=torch.ones_like(ids), use_cache=False)
     if not found:
         raise LimError(f"architecture {model.config.model_type} does not reveal its attention weights")

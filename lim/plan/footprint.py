@@ -1,0 +1,79 @@
+"""The memory that running a model takes. `python -m benchmarks.memory` sets these estimates beside real peaks."""
+
+from importlib.metadata import version
+from typing import Any
+
+from lim.config.training import ShapeSettings, TrainingSettings
+
+#: A process that has imported torch and transformers. The figure for a CUDA build is assumed.
+PROCESS_MB = 560 if version("torch").endswith("+cpu") else 1200
+#: Assumed: such a process once it uses a GPU, and what CUDA and NCCL keep on the card.
+BESIDE_GPU_MB, CARD_MB = 5000, 2000
+#: What `lim.instruments.recall.run` allows the cache of a batch on a processor.
+_CACHE_MB = 2**28 / 1e6
+
+
+def training_mb(
+    shape: ShapeSettings, training: TrainingSettings, parameters: int, prompt: int, response: int, vocabulary: int
+) -> float:
+    """One rank's tensors at their most: when the backward pass begins, or when it ends."""
+    lists, half = training.batch_size // (training.processes * training.accumulation), training.precision == "bf16"
+    layer = lists * (prompt + response) * _kept_bytes(shape, prompt + response, half)
+    inputs = 4 * lists * (prompt + response) * shape.width * shape.layers
+    activations = inputs + 1.5 * layer if training.gradient_checkpointing else (shape.layers + 0.3) * layer
+    logits = 12 * lists * (response + prompt * (training.loss_on == "all")) * vocabulary
+    blocks = parameters - vocabulary * shape.width * (1 if shape.tied or shape.family == "t5" else 2)
+    muon, keeps_gradients = training.optimiser == "muon", training.processes * training.accumulation > 1
+    lasting = 12 * parameters - 4 * blocks * muon  # weights and moments
+    at_first = (2 * half + 4 * keeps_gradients) * parameters + activations + logits
+    at_last = 4 * parameters + max(8 * vocabulary * shape.width, 12 * blocks * muon)
+    return 1.08 * (lasting + max(at_first, at_last)) / 1e6
+
+
+def _kept_bytes(shape: ShapeSettings, length: int, half: bool) -> float:
+    """What one layer keeps of a token for the backward pass. A family that is not listed counts as GPT-2."""
+    width, hidden = shape.width, shape.hidden
+    # Those that stay in fp32 under bf16, and the others.
+    exact, rest = {
+        "llama": (4 * width, (9 if half else 6) * width + 4 * hidden),
+        "t5": (5 * width + 1.5 * shape.heads * length, 10 * width + hidden),
+        "rnn": (0, 16 * width),
+        "mamba": (200 * width, 20 * width),
+    }.get("llama" if shape.family == "variant" else shape.family, (2 * width, 6 * width + 2 * hidden))
+    return 4 * exact + (2 if half else 4) * rest
+
+
+def decoding_mb(shape: ShapeSettings, lists: int, tokens: int, vocabulary: int) -> float:
+    """A batch on a processor: its keys and values, one layer's work on the prompts, and the logits."""
+    cache_mb = 8e-6 * tokens * shape.width * shape.layers
+    each_mb = cache_mb + 4e-6 * (tokens * (6 * shape.width + 2 * shape.hidden) + 4 * vocabulary)
+    return max(1, min(lists, 1024, _CACHE_MB / cache_mb)) * each_mb
+
+
+def profiling_mb(parameters: float, tokens: float, windows: int, passes: float) -> float:
+    """Layer profiles: two more copies of small blocks, a batch's activations, and the nodes of open windows."""
+    state_mb = _state_mb(parameters)
+    copies = 8e-6 * 0.69 * parameters
+    nodes = min(passes, 130) * tokens * state_mb
+    return copies * (copies < 1074) + 768 * 14 * state_mb + max(nodes, min(1074, min(windows, 20) * nodes))
+
+
+def reading_mb(parameters: float, tokens: int) -> float:
+    """Reading so many tokens at once: their keys and values, and one layer's work."""
+    return 4 * tokens * _state_mb(parameters)
+
+
+def pretrained_memory(parameters: float, dtype: str, working_mb: float) -> dict[str, Any]:
+    """A `Cost`'s keys on memory, for a pretrained model. Weights fill at most 70% of a card."""
+    weights_mb = (2e-6 if dtype.endswith("16") else 4e-6) * parameters
+    return {
+        "memory_mb": PROCESS_MB + 1.1 * weights_mb + working_mb,
+        "gpu_memory_mb": max(weights_mb / 0.7, CARD_MB + weights_mb + working_mb),
+        "beside_gpus_mb": BESIDE_GPU_MB + 1.5 * weights_mb,  # they are read, and converted, on the host
+        "spreads": True,
+    }
+
+
+def _state_mb(parameters: float) -> float:
+    """One token's hidden state in every layer, if the model has GPT-2's proportions."""
+    return 4e-6 * 12 * 768 * (parameters / 124e6) ** (2 / 3)
