@@ -28,7 +28,7 @@ FIRST_RELEASE = ShapeSettings(family="gpt2", heads=4, mlp_width=128), TrainingSe
 
 
 def until_learned(shape: ShapeSettings, training: TrainingSettings, length: int, limit: float, seed: int) -> Lap:
-    """At a constant rate, since the run's length is not known. Tests come a tenth of the run apart, and are not timed."""
+    """At a constant rate, since the run's length is not known. Tests, a tenth of the run apart, are not timed."""
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
     with TemporaryDirectory() as folder:

@@ -40,7 +40,7 @@ def bytes_to_fetch(name: str, revision: str | None) -> int:
     """What a model's weights will add to the cache. It raises what fetching them would, and fetches the small files."""
     if _has_weights(model_folder(name, revision, weights=False)):
         return 0
-    with _refusals(name):
+    with _refusals(name, revision):
         for pattern in _WEIGHTS:
             if files := snapshot_download(name, revision=revision, allow_patterns=pattern, dry_run=True):
                 return sum(file.file_size for file in files if file.will_download)
@@ -68,7 +68,7 @@ def _has_weights(folder: Path) -> bool:
 
 
 def _from_hub(name: str, revision: str | None, weights: bool, code: bool) -> Path:
-    with _refusals(name):
+    with _refusals(name, revision):
         config = try_to_load_from_cache(name, "config.json", revision=revision)
         folder = Path(config).parent if isinstance(config, str) else None
         if folder is None or not has_tokenizer(folder) or (code and not any(folder.glob("*.py"))):
@@ -80,7 +80,7 @@ def _from_hub(name: str, revision: str | None, weights: bool, code: bool) -> Pat
 
 
 @contextmanager
-def _refusals(name: str) -> Iterator[None]:
+def _refusals(name: str, revision: str | None) -> Iterator[None]:
     try:
         yield
         return

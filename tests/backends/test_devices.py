@@ -75,7 +75,7 @@ class Slip(TorchFunctionMode):
     ],
 )
 def test_a_planted_slip_is_caught(run, file, name):
-    with on_lazy_device(), Slip(file), pytest.raises((RuntimeError, TypeError), match="lazy|non-functional tensor"):
+    with on_lazy_device(), Slip(file), pytest.raises((RuntimeError, TypeError), match=r"lazy|non-functional tensor"):
         run(WORK[name])
 
 

@@ -70,7 +70,7 @@ def test_a_test_job_that_crashed_or_found_a_smaller_card_is_a_problem():
 @pytest.mark.parametrize(
     ("changes", "gone"),
     [
-        ({"preset": "paper", "without": ["microsoft/phi-2", "shapes"]}, "phi-2|shapes"),
+        ({"preset": "paper", "without": ["microsoft/phi-2", "drawing"]}, "phi-2|drawing"),
         ({"preset": "paper", "without": ["en_core_web_sm"]}, "tagger|tags"),
         ({"preset": "smoke", "without": ["story"]}, "text|conductance|audit"),
         ({"preset": "smoke", "without": ["toy"]}, "toy"),

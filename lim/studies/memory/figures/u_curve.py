@@ -39,9 +39,9 @@ def draw(points: pd.DataFrame, palette: Sequence[str]) -> Drawing:
     control = f" The shuffled control is another model, {other}." if other else ""
     note = (
         f"{first['model']} on the combined task, {first['decoding']} decoding.{control} Lists of "
-        f"{first['list_length']} from a pool of {first['pool_size']}; {first['trials']:,} unseen test lists. Bands: 95% "
-        f"{interval_method(first['seeds'])}. Grey: the first panel's curve. Depth: the lower of start and end, less "
-        "the middle. Pooled scoring counts an item that is in either response, so its recency is true by construction, "
-        "as is a flat curve at the ceiling."
+        f"{first['list_length']} from a pool of {first['pool_size']}; {first['trials']:,} unseen test lists. Bands: "
+        f"95% {interval_method(first['seeds'])}. Grey: the first panel's curve. Depth: the lower of start and end, "
+        "less the middle. Pooled scoring counts an item that is in either response, so its recency is true by "
+        "construction, as is a flat curve at the ceiling."
     )
     return Drawing(figure, pd.concat(curve for _, curve in shown), note)
