@@ -37,23 +37,35 @@ def collect(results: Path, folder: Path) -> None:
             small.save(draft / figure.name, optimize=True)
 
 
-def headline_rows(folder: Path) -> pd.DataFrame:
-    """Each claim's rows from the part that tested it on the most models."""
-    parts = [pd.read_csv(path, dtype=_TEXT) for path in sorted(folder.glob("*/claims.csv"))]
-    parts = [part[part["headline"] | part["claim"].str.startswith(OURS)] for part in parts]
+def shown_rows(folder: Path) -> pd.DataFrame:
+    """Each claim's rows from the part that tested it on the most models, and then its stand-ins."""
+    whole = [pd.read_csv(path, dtype=_TEXT) for path in sorted(folder.glob("*/claims.csv"))]
+    parts = [part[part["headline"] | part["claim"].str.startswith(OURS)] for part in whole]
     claims = sorted(
         {name for part in parts for name in part["claim"]}, key=lambda name: (name[0] == OURS, name[0], int(name[1:]))
     )
-    chosen = [
-        max((part[part["claim"] == name] for part in parts), key=lambda rows: rows["model"].nunique())
-        for name in claims
-    ]
+    chosen = []
+    for name in claims:
+        chosen.append(max((part[part["claim"] == name] for part in parts), key=lambda rows: rows["model"].nunique()))
+        if set(chosen[-1]["verdict"]) == {"untestable"}:
+            chosen += _stand_ins(pd.concat(whole), name)
     return pd.concat(chosen).fillna(dict.fromkeys(_TEXT, ""))
+
+
+def _stand_ins(rows: pd.DataFrame, claim: str) -> list[pd.DataFrame]:
+    """The first condition that started from pretrained weights and could test the claim under the usual ablation."""
+    conditions = rows["condition"].fillna("")
+    usual = conditions.str.fullmatch(r"started from pretrained weights(, ordered_share=[\d.]+)?")
+    judged = rows[usual & (rows["claim"] == claim) & (rows["verdict"] != "untestable")]
+    return [
+        own.assign(claim=f"{claim} †", statement=f"The same, {condition}")
+        for condition, own in judged.groupby("condition")
+    ][:1]
 
 
 def verdict_table(folder: Path) -> str:
     lines = [("Id", "Claim", "Estimate", "95% interval", "Bar", "Verdict", "Scale", "Other models"), ("---",) * 8]
-    for name, rows in headline_rows(folder).groupby("claim", sort=False):
+    for name, rows in shown_rows(folder).groupby("claim", sort=False):
         (_, first), *others = rows.groupby(rows["model"].map(subject), sort=False)
         word = overall(first["verdict"])
         row = first[first["verdict"] == word].iloc[0]

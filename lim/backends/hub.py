@@ -43,7 +43,7 @@ def bytes_to_fetch(name: str, revision: str | None) -> int:
     with _refusals(name, revision):
         for pattern in _WEIGHTS:
             if files := snapshot_download(name, revision=revision, allow_patterns=pattern, dry_run=True):
-                return sum(file.file_size for file in files if file.will_download)
+                return sum(file.file_size or 0 for file in files if file.will_download)
     raise LimError(f"{name}: has no complete weights in model.safetensors or pytorch_model.bin")
 
 

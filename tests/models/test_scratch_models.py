@@ -77,3 +77,12 @@ def test_costs_need_neither_torch_nor_tables():
         "assert not {'torch', 'pandas', 'pyarrow'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_with_copy_scale_paired_heads_cancel_in_the_mean_and_each_copies():
+    shape = ShapeSettings(family="gpt2", layers=1, width=16, heads=2, copy_scale=2)
+    attention = build_model(shape, 20, 8).transformer.h[0].attn
+    values, out = attention.c_attn.weight[:, 32:], attention.c_proj.weight
+    first, second = (values[:, head] @ out[head] for head in (slice(0, 8), slice(8, 16)))
+    torch.testing.assert_close(first - second, 4 * torch.eye(16), atol=1e-4, rtol=0)
+    assert (first + second).trace().item() == pytest.approx(0, abs=1e-3)

@@ -75,3 +75,16 @@ def test_the_laptop_draws_the_fixed_recipe_and_another_experiment_is_refused():
     assert [table.parents[0].labels[key] for key in keys] == [32, 128, 0.3, 1500]
     with pytest.raises(LimError, match="must be a sweep of one model on the task combined"):
         Plan(load_config({"u_curve": "recall"}))
+
+
+def test_a_control_that_learned_is_preferred_to_a_nearer_one_that_did_not(plant):
+    runs = plant([0.66] * 10), plant([0.6] * 10, share=0), plant([0.9] * 10, share=0, steps=200)
+    assert set(u_table({"evaluate": runs}).query("role == 'shuffled'").steps) == {200}
+
+
+def test_the_control_must_be_shuffled_and_on_the_recipes_lists():
+    (table,) = (node for node in Plan(load_config({})).nodes("table") if node.name == "u_curve")
+    assert {run.labels["model"] for run in table.parents} == {"gpt2", "gpt2-copying"}
+    for data in ({"ordered_share": 0.1}, {"list_length": 16}):
+        with pytest.raises(LimError, match="must have the task and lists of u_recipe, shuffled"):
+            Plan(load_config({"experiments": {"u_shuffled": {"data": data}}}))
