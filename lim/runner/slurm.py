@@ -44,10 +44,10 @@ def resubmit_preempted_jobs(workflow: Any) -> None:
         preempted.update(id_ for id_, state in (states or {}).items() if state == "PREEMPTED")
         return states and {id_: "CANCELLED" if id_ in preempted else state for id_, state in states.items()}, seconds
 
-    def report_job_error(executor: Any, submitted: Any, msg: str | None = None, **details: Any) -> None:
+    def report_job_error(executor: Any, submitted: Any, *arguments: Any, **details: Any) -> None:
         if submitted.external_jobid in preempted:
             submitted.job.attempt -= 1
-            msg = f"SLURM preempted job {submitted.external_jobid}; it is submitted again."
-        report(executor, submitted, msg=msg, **details)
+            executor.logger.warning(f"SLURM preempted job {submitted.external_jobid}; it is submitted again.")
+        report(executor, submitted, *arguments, **details)
 
     plugin.query_job_status, plugin.Executor.report_job_error = query_job_status, report_job_error
