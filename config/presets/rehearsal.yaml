@@ -15,7 +15,7 @@ models:
   t5: {layers: 1, width: 16, heads: 2, vocabulary: 2048}
 
 experiments:
-  memory_small: {training: &small {steps: 1000, batch_size: 2}}
+  memory_small: {training: &small {steps: 1000, batch_size: 2, precision: fp32}}  # most processors crawl in bf16
   completion_small: {training: *small}
   ordered: {training: *small}
   completion_large: {training: {processes: 1}}
