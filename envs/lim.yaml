@@ -14,6 +14,7 @@ dependencies:
       - jinja2==3.1.6
       - matplotlib==3.11.2
       - numpy==2.4.6
+      - openai==3.76.1
       - openpyxl==3.1.5
       - pandas==3.1.2
       - platformdirs==4.16.0

@@ -18,6 +18,10 @@ class UnsuitableError(LimError):
     """An instrument cannot measure this model. Its command stops, and an audit goes on without it."""
 
 
+class ServerError(LimError):
+    """A model's server cannot be used now. Nothing is stored as if it were a finding."""
+
+
 def unknown(kind: str, name: object, known: Iterable[str]) -> LimError:
     """The error for a name that is not among `known`, with the nearest one."""
     choices = sorted(known)

@@ -28,6 +28,9 @@ rule audit_retrieval:
     input:
         model=made_by("weights"),
         alphas=made_by("audit_sinks"),
+        questions=users_file("data"),
+        distractors=users_file("distractors"),
+        template=users_file("template"),
     output:
         answers=directory("results/runs/audit_retrieval/{audit_retrieval}"),
     log:

@@ -1,8 +1,8 @@
 """The types of the public functions' arguments."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
-from typing import Any, Protocol, TypedDict
+from typing import Any, Literal, Protocol, TypedDict
 
 Place = str | PathLike[str]
 Places = Place | Iterable[Place]
@@ -24,15 +24,26 @@ class Tokenizer(Protocol):
 Model = Place | LoadedModel
 
 
-class RetrievalKeys(TypedDict, total=False):
+class AskingKeys(TypedDict, total=False):
+    system: str | None
+    chat_template: bool
+    thinking_tokens: int | None
+
+
+class RetrievalKeys(AskingKeys, total=False):
     tasks: str | Sequence[str]
     lengths: int | Sequence[int] | None
     items: int | Sequence[int] | None
+    up_to: int | Literal["context"] | None
     halvings: int
     positions: int
     trials: int
     max_new_tokens: int
     seed: int
+    needles: int
+    hops: int
+    columns: Mapping[str, str]
+    controls: bool
     remedies: str | Sequence[str]
     remedy_trials: int | None
     reorder_top: int | None
@@ -41,7 +52,7 @@ class RetrievalKeys(TypedDict, total=False):
     ablation_rate: float
 
 
-class RecallKeys(TypedDict, total=False):
+class RecallKeys(AskingKeys, total=False):
     tasks: str | Sequence[str]
     list_length: int
     shots: int

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from lim.api.arguments import Model, Place, Places, RecallKeys, RetrievalKeys, Tokenizer
-from lim.api.measuring import Loading, Part, measured, read_texts
+from lim.api.measuring import Loading, Part, measured, read_texts, requests, serving
 from lim.api.output import Output
 from lim.api.retrieve import question_files
 from lim.config.audit import AuditSettings
@@ -25,16 +25,16 @@ class Audit:
 
     #: By model, the findings on retrieval and the remedies in plain sentences.
     summary: dict[str, list[str]]
-    retrieval: pd.DataFrame
-    shapes: pd.DataFrame
-    remedies: pd.DataFrame
-    answers: pd.DataFrame
-    events: pd.DataFrame
-    replies: pd.DataFrame
-    spc: pd.DataFrame
-    pfr: pd.DataFrame
-    crp: pd.DataFrame
-    counts: pd.DataFrame
+    retrieval: pd.DataFrame = field(default_factory=pd.DataFrame)
+    shapes: pd.DataFrame = field(default_factory=pd.DataFrame)
+    remedies: pd.DataFrame = field(default_factory=pd.DataFrame)
+    answers: pd.DataFrame = field(default_factory=pd.DataFrame)
+    events: pd.DataFrame = field(default_factory=pd.DataFrame)
+    replies: pd.DataFrame = field(default_factory=pd.DataFrame)
+    spc: pd.DataFrame = field(default_factory=pd.DataFrame)
+    pfr: pd.DataFrame = field(default_factory=pd.DataFrame)
+    crp: pd.DataFrame = field(default_factory=pd.DataFrame)
+    counts: pd.DataFrame = field(default_factory=pd.DataFrame)
     #: Without the rows of a model that has no attention.
     sinks: pd.DataFrame = field(default_factory=pd.DataFrame)
     profile: pd.DataFrame = field(default_factory=pd.DataFrame)
@@ -42,16 +42,21 @@ class Audit:
     instruments: dict[str, dict[str, pd.DataFrame]] = field(default_factory=dict)
     #: Why a part did not run on a model.
     left_out: list[str] = field(default_factory=list)
+    controls: pd.DataFrame = field(default_factory=pd.DataFrame)
+    control_answers: pd.DataFrame = field(default_factory=pd.DataFrame)
+    #: Of a dry run: the requests and tokens that each part would take. The other fields are then empty.
+    requests: pd.DataFrame = field(default_factory=pd.DataFrame)
 
 
 def audit(
     model: Model | Sequence[Model],
     *,
-    tokenizer: Tokenizer | Sequence[Tokenizer | None] | None = None,
+    tokenizer: Tokenizer | Place | Sequence[Tokenizer | None] | None = None,
     out: Place | None = None,
     texts: Places | None = None,
     data: Place | None = None,
     distractors: Place | None = None,
+    template: Place | None = None,
     retrieval: RetrievalKeys | Mapping[str, object] | None = None,
     recall: RecallKeys | Mapping[str, object] | None = None,
     sinks: Mapping[str, float] | None = None,
@@ -61,19 +66,28 @@ def audit(
     device: str = "auto",
     revision: str | None = None,
     trust_remote_code: bool = False,
+    endpoint: str | None = None,
+    key_variable: str | None = None,
+    concurrency: int | None = None,
+    timeout: float | None = None,
+    context: int | None = None,
+    dry_run: bool = False,
 ) -> Audit:
     """Find where models lose information, what inside them goes with that, and whether a remedy helps.
 
     Args:
         model: A Hugging Face name, a folder, or a loaded causal model, which is left as it was; or a list of them.
-        tokenizer: Needed with a loaded model. For a list of models, one for all or a list.
+        tokenizer: Needed with a loaded model. For a served one, optionally a name or a folder.
+            For a list of models, one for all or a list.
         out: A folder for `report.html`, `tables/` and `figures/`. With it, an interrupted call resumes.
         texts: Text files. Sinks are measured on them all, and layer profiles on the first. lim's own when unset.
-        data, distractors: As for `lim.retrieve`.
+        data, distractors, template: As for `lim.retrieve`.
         retrieval, recall, sinks: Settings for each part, as `lim.retrieve`, `lim.recall` and `lim.sinks` take them.
         profile: `window`, `max_windows` and `steps`, as `lim.profile` takes them.
         instruments: Further instruments for the same page: their names, or their settings by name.
         dtype, device, revision, trust_remote_code: How to load the models.
+        endpoint, key_variable, concurrency, timeout, context: The OpenAI-compatible server that has the model.
+        dry_run: Ask nothing, and return only `requests`.
 
     Returns:
         The sentences `summary`, by model, and the parts' DataFrames, each with a column `model`.
@@ -84,7 +98,7 @@ def audit(
     tokenizers: list[Any] = list(tokenizer) if isinstance(tokenizer, list | tuple) else [tokenizer] * len(models)
     if not models or len(tokenizers) != len(models):
         raise LimError("name at least one model, and one tokenizer for all or one for each")
-    questions, (read, files) = question_files(data, distractors), read_texts(texts or DEFAULT_TEXTS)
+    questions, (read, files) = question_files(data, distractors, template), read_texts(texts or DEFAULT_TEXTS)
     first = next(iter(read))
     require_length(files[0], len(read[first].split()), settings.profile.window)
     inputs = {role: file_digest(file) for role, file in questions.files.items()}
@@ -93,8 +107,14 @@ def audit(
 
     given = {"retrieval": questions, "recall": Given(), "profile": Given({first: read[first]})}
     parts = {name: Part(own, given.get(name, Given(read)), optional=True) for name, own in settings.parts().items()}
-    loading = Loading(dtype, device, revision, trust_remote_code)
-    with measured(list(zip(models, tokenizers, strict=True)), parts, loading, output) as runs:
+    served = serving(
+        endpoint, tokenizer, key_variable=key_variable, concurrency=concurrency, timeout=timeout, context=context
+    )
+    loading = Loading(dtype, device, revision, trust_remote_code, served)
+    pairs = list(zip(models, tokenizers, strict=True))
+    if dry_run:
+        return Audit({}, requests=requests(pairs, parts, loading))
+    with measured(pairs, parts, loading, output) as runs:
         findings = {name: Findings(name, own) for name, own in runs.items()}
         result = Audit(
             findings["retrieval"].summary,

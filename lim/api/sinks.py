@@ -26,6 +26,7 @@ def sinks(
     length: int = 64,
     samples: int = 100,
     threshold: float = 0.8,
+    start_token: bool = False,
     out: Place | None = None,
     dtype: str = "auto",
     device: str = "auto",
@@ -41,13 +42,15 @@ def sinks(
         length: Tokens in a sample.
         samples: The most samples to read, from the start of the text.
         threshold: The alpha above which the figure marks a head as a sink.
+        start_token: Whether each sample begins with the model's start token.
         out: A folder for `sinks.csv`, the other tables and the heatmaps.
         dtype, device, revision, trust_remote_code: How to load the model.
 
     Returns:
         The DataFrames `sinks` (a row for each head), `samples` and `attention`.
     """
-    settings = TextSinkSettings.parse({"length": length, "samples": samples, "threshold": threshold})
+    keys = {"length": length, "samples": samples, "threshold": threshold, "start_token": start_token}
+    settings = TextSinkSettings.parse(keys)
     contents = read_text(Path(text), TEXT_LIMIT_MB)
     output = None if out is None else Output(out, "sinks", [text])
     loading = Loading(dtype, device, revision, trust_remote_code)

@@ -2,33 +2,22 @@
 
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
+from lim.backends.limits import context_of
+from lim.backends.prompts import Manner, Prompt, is_chat, prompt_and_answer, prompt_ids, prompt_text
 from lim.errors import LimError
 
 if TYPE_CHECKING:
     from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 
+__all__ = ["Answer", "Backend", "Outline", "Prompt"]
+
 #: With "internals", a back end also has the Hugging Face `model` and `tokenizer`.
 Offer = Literal["replies", "log-probabilities", "internals"]
-
-
-@dataclass(frozen=True)
-class Prompt:
-    request: str
-    #: The start of the reply, written for the model. A model without a chat template gets "Answer:" if it is empty.
-    lead: str = ""
-    #: Further words of the reply that are written for the model, after `lead`.
-    opening: str = ""
-    #: Requests with their replies, which go first.
-    examples: tuple[tuple[str, str], ...] = ()
-    #: The most tokens that the reply may take.
-    room: int = 100
-    #: Whether a reply needs no further token.
-    settled: Callable[[str], bool] = lambda reply: False
 
 
 @dataclass(frozen=True)
@@ -36,10 +25,15 @@ class Answer:
     #: The greedy reply, and whether it ran out of room.
     reply: str
     cut: bool
-    #: Of the expected answer, in nats.
+    #: Of the expected answer, in nats; NaN without "log-probabilities".
     log_p: float
     #: In the prompt.
     tokens: int
+    #: What a reasoning model wrote before its reply, and whether that ran out of room.
+    thought: str = ""
+    hurried: bool = False
+    #: Why a server gave no reply.
+    error: str = ""
 
 
 @dataclass(frozen=True)
@@ -61,7 +55,34 @@ class Outline:
     @property
     def context(self) -> int | None:
         """The most tokens that the model takes, where its config says."""
-        return getattr(self.config.get_text_config(), "max_position_embeddings", None)
+        return context_of(self.config)
+
+    def is_chat(self, manner: Manner) -> bool:
+        return is_chat(self.tokenizer, manner)
+
+    def begins_replies(self, manner: Manner) -> bool:
+        """Whether the model goes on from a prompt's `lead` and `opening`."""
+        return True
+
+    def count(self, text: str) -> float:
+        """The tokens of a part of a prompt."""
+        return len(self.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])
+
+    def size(self, prompt: Prompt, answer: str = "") -> int:
+        """The tokens of a prompt, with its answer if one is given."""
+        if answer:
+            return sum(map(len, prompt_and_answer(self.tokenizer, prompt, answer)))
+        return len(prompt_ids(self.tokenizer, prompt))
+
+    def as_sent(self, prompt: Prompt) -> str:
+        return prompt_text(self.tokenizer, prompt)
+
+    def calibrate(self, sample: Prompt) -> None:
+        """Call this with a short prompt, before others of its kind are counted."""
+
+    def check_prompt(self, prompt: Prompt, source: str) -> None:
+        """Call this with the longest prompt, before any work."""
+        self.check_tokens(prompt_ids(self.tokenizer, prompt), source)
 
     def check_tokens(self, ids: Sequence[int], source: str) -> None:
         """Refuse tokens that the model has no embedding for, and warn of a text that it cannot read."""
@@ -77,11 +98,15 @@ class Backend(Protocol):
     @property
     def outline(self) -> Outline: ...
 
-    def replies_to(self, prompts: Sequence[Prompt]) -> list[str]:
-        """The greedy reply to each prompt."""
+    @property
+    def concurrency(self) -> int:
+        """How many threads may ask it at once."""
+
+    def replies_to(self, prompts: Sequence[Prompt]) -> Sequence[str | None]:
+        """The greedy reply to each prompt; None where a server gave none."""
 
     def answers_to(self, prompts: Sequence[Prompt], expected: Sequence[str]) -> list[Answer]:
-        """The greedy reply to each prompt, and how likely its expected answer is. Needs "log-probabilities"."""
+        """The greedy reply to each prompt, and how likely its expected answer is."""
 
     def in_use(self) -> AbstractContextManager[Any]:
         """Ask the model inside this block."""

@@ -1,22 +1,29 @@
 """A local model's greedy replies, in batches."""
 
+import inspect
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from transformers import GenerationConfig, StoppingCriteriaList
 
-from lim.backends.base import Prompt
+from lim.backends.answers import after_thinking
+from lim.backends.base import Outline
 from lim.backends.device import device_of, in_batches
-from lim.backends.prompts import prompt_ids
-from lim.backends.reader import end_tokens
+from lim.backends.limits import rotary_switch
+from lim.backends.prompts import Prompt, prompt_ids
+from lim.backends.reader import Reader, end_tokens, has_plain_cache
 
 BATCH = 16
 
 
-def greedy_replies(model: Any, tokenizer: Any, prompts: Sequence[Prompt]) -> list[str]:
+def greedy_replies(model: Any, outline: Outline, prompts: Sequence[Prompt]) -> list[str]:
     """Models ship settings such as a repetition penalty, which would punish recall itself. None of them is used."""
-    ends, shipped = end_tokens(model, tokenizer), model.generation_config
+    tokenizer, shipped, reader = outline.tokenizer, model.generation_config, Reader(model)
+    ends = end_tokens(model, tokenizer)
+    prompts = [after_thinking(reader, outline, prompt, ends)[0] for prompt in prompts]
+    if not pads_safely(model):
+        return [_alone(reader, tokenizer, prompt, ends) for prompt in prompts]
     pad = ends[0] if ends else 0
     model.generation_config = GenerationConfig(do_sample=False, eos_token_id=ends or None, pad_token_id=pad)
     try:
@@ -24,6 +31,20 @@ def greedy_replies(model: Any, tokenizer: Any, prompts: Sequence[Prompt]) -> lis
         return [text for batch in batches for text in batch]
     finally:
         model.generation_config = shipped
+
+
+def pads_safely(model: Any) -> bool:
+    """Whether a prompt gets the same reply beside longer ones. That takes a say in its tokens' positions."""
+    placed = "position_ids" in inspect.signature(model.forward).parameters
+    return placed and has_plain_cache(model) and not rotary_switch(model.config)
+
+
+def _alone(reader: Reader, tokenizer: Any, prompt: Prompt, ends: list[int]) -> str:
+    closers, text = {*ends, *tokenizer.all_special_ids}, ""
+    for reply in reader.greedy(prompt_ids(tokenizer, prompt), prompt.room):
+        if prompt.settled(text := tokenizer.decode(reply, skip_special_tokens=True)) or reply[-1] in closers:
+            break
+    return text
 
 
 def _generate(model: Any, tokenizer: Any, prompts: Sequence[Prompt]) -> list[str]:

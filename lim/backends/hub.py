@@ -8,11 +8,13 @@ from pathlib import Path
 from huggingface_hub import errors, snapshot_download, try_to_load_from_cache
 
 from lim.errors import LimError
+from lim.plan.pretrained import adapter_base
 
-_SMALL_FILES = ["*.json", "*.jinja", "merges.txt", "vocab.txt", "*.model", "*.tiktoken"]
+_SMALL_FILES = ["*.json", "*.jinja", "merges.txt", "vocab.txt", "*.model", "*.tiktoken", "adapter_model.safetensors"]
 _VOCABULARIES = ("tokenizer.json", "vocab.json", "vocab.txt", "*.model", "*.tiktoken")
 #: In order of preference. Only the first kind that a model has is downloaded.
 _WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
+_SERVE_IT = "is in the GGUF format; serve it, as with `llama-server -m FILE`, and give its address as --endpoint"
 
 
 def model_folder(name: str, revision: str | None = None, *, weights: bool = True, code: bool = False) -> Path:
@@ -21,25 +23,52 @@ def model_folder(name: str, revision: str | None = None, *, weights: bool = True
     A copy in the cache is used without asking the hub, so that results do not change unannounced
     and machines without a network do not wait.
     """
-    folder = Path(name).expanduser()
-    if folder.is_dir():
-        if revision:
-            raise LimError(f"{name}: a folder has no revisions")
-    elif folder.exists() or name.startswith((".", "/", "~")):
-        raise LimError(f"{name}: no such folder; a model is a folder or a Hugging Face name")
-    else:
-        folder = _from_hub(name, revision, weights, code)
-    if not (folder / "config.json").is_file():
-        raise LimError(f"{name}: has no config.json, so it is not a Hugging Face model")
-    if weights and not _has_weights(folder):
+    folder = _located(name, revision, weights, code)
+    if base := adapter_base(folder):
+        model_folder(*split_revision(base), weights=weights, code=code)
+    elif not (folder / "config.json").is_file():
+        cause = _SERVE_IT if any(folder.glob("*.gguf")) else "has no config.json, so it is not a Hugging Face model"
+        raise LimError(f"{name}: {cause}")
+    elif weights and not _has_weights(folder):
         raise LimError(f"{name}: has no complete weights in model.safetensors or pytorch_model.bin")
     return folder
 
 
+def tokenizer_folder(name: str) -> Path:
+    if not has_tokenizer(folder := _located(*split_revision(name), weights=False, code=False)):
+        raise LimError(f"tokenizer: {name} has none")
+    return folder
+
+
+def split_revision(name: str, revision: str | None = None) -> tuple[str, str | None]:
+    """A model's name and revision, from `NAME@REVISION`. A folder may have an @ in its name."""
+    if "@" not in name or Path(name).expanduser().exists():
+        return name, revision
+    repository, _, named = name.partition("@")
+    if revision not in (None, named):
+        raise LimError(f"{name}: names another revision than '{revision}'; give one of the two")
+    return repository, named
+
+
+def _located(name: str, revision: str | None, weights: bool, code: bool) -> Path:
+    folder = Path(name).expanduser()
+    if folder.is_dir():
+        if revision:
+            raise LimError(f"{name}: a folder has no revisions")
+        return folder
+    if folder.suffix.lower() == ".gguf":
+        raise LimError(f"{name}: {_SERVE_IT}")
+    if folder.exists() or name.startswith((".", "/", "~")):
+        raise LimError(f"{name}: no such folder; a model is a folder or a Hugging Face name")
+    return _from_hub(name, revision, weights, code)
+
+
 def bytes_to_fetch(name: str, revision: str | None) -> int:
     """What a model's weights will add to the cache. It raises what fetching them would, and fetches the small files."""
-    if _has_weights(model_folder(name, revision, weights=False)):
+    if _has_weights(folder := model_folder(name, revision, weights=False)):
         return 0
+    if base := adapter_base(folder):
+        return bytes_to_fetch(*split_revision(base))
     with _refusals(name, revision):
         for pattern in _WEIGHTS:
             if files := snapshot_download(name, revision=revision, allow_patterns=pattern, dry_run=True):
@@ -74,7 +103,7 @@ def _from_hub(name: str, revision: str | None, weights: bool, code: bool) -> Pat
         if folder is None or not has_tokenizer(folder) or (code and not any(folder.glob("*.py"))):
             folder = _download(name, revision, [*_SMALL_FILES, *(["*.py"] if code else [])])
         for pattern in _WEIGHTS:
-            if weights and not _has_weights(folder):
+            if weights and not _has_weights(folder) and not adapter_base(folder):
                 folder = _download(name, revision, [*_SMALL_FILES, pattern])
         return folder
 

@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import tempfile
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
@@ -14,17 +15,19 @@ from typing import Any
 
 import torch
 from accelerate.utils import align_module_device
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
-from transformers.models.auto import modeling_auto
+from transformers import AutoConfig, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 from transformers.utils import logging
 
+from lim.backends.answers import read_answers
 from lim.backends.base import Answer, Outline, Prompt
 from lim.backends.device import choose_device, device_of
 from lim.backends.generation import greedy_replies
-from lim.backends.hub import has_tokenizer, hub_revision, model_folder
+from lim.backends.hub import has_tokenizer, hub_revision, model_folder, split_revision
 from lim.backends.placement import automatic_dtype, card_sizes, spreading
-from lim.backends.reader import end_tokens, read_answers
+from lim.backends.reader import end_tokens
 from lim.errors import LimError, unknown
+from lim.models.causal import auto_class, require_causal
+from lim.plan.pretrained import adapter_base
 from lim.store.paths import digest
 from lim.store.provenance import checksums
 
@@ -41,13 +44,14 @@ class Pretrained:
     revision: str | None
     #: The precision of the computation, whatever that of the stored weights.
     dtype: str
+    concurrency: int = 1
 
     @property
     def outline(self) -> Outline:
         return Outline(self.model.config, self.tokenizer, self.name, self.revision)
 
     def replies_to(self, prompts: Sequence[Prompt]) -> list[str]:
-        return greedy_replies(self.model, self.tokenizer, prompts)
+        return greedy_replies(self.model, self.outline, prompts)
 
     def answers_to(self, prompts: Sequence[Prompt], expected: Sequence[str], **reading: Any) -> list[Answer]:
         return read_answers(self.model, self.outline, prompts, expected, **reading)
@@ -86,21 +90,24 @@ def inspect_pretrained(
     """The config and tokenizer of a name, a folder or a loaded model, which must be a causal language model."""
     if isinstance(model, str | os.PathLike):
         name = os.fspath(model)
-        folder = model_folder(name, revision, weights=False, code=trust_remote_code)
+        repository, revision = split_revision(name, revision)
+        folder = model_folder(repository, revision, weights=False, code=trust_remote_code)
+        base = adapter_base(folder)
+        original = model_folder(*split_revision(base), weights=False, code=trust_remote_code) if base else folder
         with _loading(name):
-            config = AutoConfig.from_pretrained(folder, trust_remote_code=trust_remote_code)
-            _require_causal(name, config, trust_remote_code)
+            config = AutoConfig.from_pretrained(original, trust_remote_code=trust_remote_code)
+            require_causal(name, config, trust_remote_code)
             if tokenizer is None:
-                if not has_tokenizer(folder):
+                if not (source := next(filter(has_tokenizer, (folder, original)), None)):
                     raise LimError(f"{name}: has no tokenizer; save one beside the model")
-                tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=trust_remote_code)
-        return Outline(config, tokenizer, name, hub_revision(name, folder))
+                tokenizer = AutoTokenizer.from_pretrained(source, config=config, trust_remote_code=trust_remote_code)
+        return Outline(config, tokenizer, name, hub_revision(repository, folder))
     if not hasattr(model, "get_output_embeddings") or model.get_output_embeddings() is None:
         raise LimError(f"a model is a name, a folder or a loaded causal language model, not {type(model).__name__}")
     if tokenizer is None:
         raise LimError("a loaded model needs its tokenizer: pass tokenizer=")
     name = model.config.name_or_path or model.config.model_type
-    _require_causal(name, model.config, own_code=True)
+    require_causal(name, model.config, own_code=True)
     return Outline(model.config, tokenizer, name, getattr(model.config, "_commit_hash", None))
 
 
@@ -150,7 +157,7 @@ def save_random_twin(original: Pretrained, seed: int, folder: Path) -> None:
     """Save the same architecture and tokenizer, with the weights that it would have before any training."""
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
-        twin = AutoModelForCausalLM.from_config(original.model.config)
+        twin = auto_class(original.model.config).from_config(original.model.config)
     twin.save_pretrained(folder)
     original.tokenizer.save_pretrained(folder)
 
@@ -169,36 +176,41 @@ def borrowed(model: Any) -> Iterator[Any]:
             parameter.requires_grad_(True)
 
 
-def _require_causal(name: str, config: Any, own_code: bool) -> None:
-    kind = config.model_type
-    known = kind in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
-    # Encoders such as BERT have a causal class too, which attends both ways unless the config says otherwise.
-    encoder = kind in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES and not getattr(config, "is_decoder", False)
-    if getattr(config, "is_encoder_decoder", False) or encoder or not (known or own_code):
-        raise LimError(f"{name}: its architecture, {kind}, is not a decoder-only language model")
-
-
 def _read_weights(outline: Outline, revision: str | None, dtype: str, device: torch.device, own_code: bool) -> Any:
-    folder = model_folder(outline.name, revision, code=own_code)
+    named = model_folder(*split_revision(outline.name, revision), code=own_code)
+    folder = model_folder(*split_revision(base), code=own_code) if (base := adapter_base(named)) else named
     with _loading(outline.name):
         cards = card_sizes(device)
         size = _parameters(outline.config, own_code) if cards else 0
         precision = DTYPES.get(dtype) or automatic_dtype(outline.name, size, cards)
         spread = spreading(size * precision.itemsize, cards)
-        model, report = AutoModelForCausalLM.from_pretrained(
+        model, report = auto_class(outline.config).from_pretrained(
             folder, dtype=precision, trust_remote_code=own_code, weights_only=True, output_loading_info=True, **spread
         )
     if missing := sorted(report["missing_keys"]):  # transformers would fill them at random
         raise LimError(f"{outline.name}: lacks {len(missing)} of a language model's weights, such as {missing[0]}")
+    if base:
+        model = _adapted(model, named, outline.name)
     try:
         return model if spread else model.to(device)
     except torch.OutOfMemoryError:
         raise LimError(f"{outline.name}: does not fit on {device}; choose a smaller dtype or the CPU") from None
 
 
+def _adapted(model: Any, folder: Path, name: str) -> Any:
+    """The adapter is merged into the weights, so every instrument sees the plain architecture."""
+    try:
+        from peft import PeftModel
+    except ImportError:
+        raise LimError(f"{name}: is an adapter, which needs peft: install lim's extra `adapters`") from None
+    with _loading(name), warnings.catch_warnings():
+        warnings.filterwarnings("error", message=".*missing adapter keys")  # they would change nothing
+        return PeftModel.from_pretrained(model, folder).merge_and_unload()
+
+
 def _parameters(config: Any, own_code: bool) -> int:
     with torch.device("meta"):
-        return AutoModelForCausalLM.from_config(copy.deepcopy(config), trust_remote_code=own_code).num_parameters()
+        return auto_class(config).from_config(copy.deepcopy(config), trust_remote_code=own_code).num_parameters()
 
 
 @contextmanager

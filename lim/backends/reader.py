@@ -1,17 +1,19 @@
-"""Running a model on prompts that begin alike, without reading the shared part twice."""
+"""Running a model on sequences that begin alike, without reading the shared part twice."""
 
 import inspect
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from transformers import DynamicCache
 
-from lim.backends.base import Answer, Outline, Prompt
 from lim.backends.device import device_of, in_batches
-from lim.backends.prompts import prompt_and_answer
-from lim.errors import LimError
+from lim.backends.limits import rotary_switch
+
+#: The tokens that are guessed ahead, and the least and the most that a guess must match before them.
+_GUESSED, _MATCHED = 8, (2, 6)
 
 
 def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
@@ -26,87 +28,96 @@ def end_tokens(model: Any, tokenizer: Any) -> list[int]:
     return sorted({*(named if isinstance(named, list) else [named]), tokenizer.eos_token_id} - {None})
 
 
+def has_plain_cache(model: Any) -> bool:
+    """Whether all that it remembers is keys and values. A recurrent state cannot be wound back, nor skip padding."""
+    kinds = set(getattr(model.config.get_text_config(), "layer_types", None) or ())
+    return not getattr(model, "_is_stateful", False) and kinds <= {"full_attention", "sliding_attention"}
+
+
 class Reader:
     """Keeps the cache of the last sequence, and winds it back to where the next one differs."""
 
     def __init__(self, model: Any, chunk: int | None = None) -> None:
         """`chunk` is the most tokens in one pass, which bounds the memory of eager attention."""
-        config = model.config.get_text_config()
         parameters = inspect.signature(model.forward).parameters
-        kinds = set(getattr(config, "layer_types", None) or ())
         self._model, self._trims = model, "logits_to_keep" in parameters
-        # A recurrent state cannot be wound back, so such a model reads everything anew.
-        self._rewinds = not getattr(model, "_is_stateful", False) and kinds <= {"full_attention", "sliding_attention"}
+        self._rewinds, self._switch = has_plain_cache(model), rotary_switch(model.config)
         if self._rewinds and "cache" not in parameters:
             warnings.warn(f"{type(model).__name__} has no argument `cache`, so it decodes slowly", stacklevel=1)
             self._rewinds = False
-        # These rotary types choose their frequencies by the length of the first pass.
-        adaptive = (getattr(config, "rope_parameters", None) or {}).get("rope_type") in ("dynamic", "longrope")
-        self._chunk = chunk if self._rewinds and not adaptive else None
+        self._chunk = chunk
         self.forget()
 
     def forget(self) -> None:
         self._tokens: list[int] = []
         self._cache = DynamicCache()  # given no config, it keeps the keys that a sliding window would drop
 
+    def reads_alike(self, one: int, other: int) -> bool:
+        """Whether passes of these two lengths give the same values for the tokens that they share."""
+        if self._switch is None or one == other:
+            return True
+        kind, limit = self._switch
+        return max(one, other) <= limit or (kind == "longrope" and min(one, other) > limit)
+
+    def reads_in_parts(self, first: int, whole: int) -> bool:
+        """Whether a sequence may be read from a cache of its first tokens."""
+        return self._rewinds and self.reads_alike(first, whole)
+
     def logits(self, tokens: list[int], last: int = 1) -> torch.Tensor:
         """[last, vocabulary]: the logits after each of the last tokens."""
-        start = min(shared_length(self._tokens, tokens), len(tokens) - last) if self._rewinds else 0
+        keeps = self.reads_in_parts(len(self._tokens), len(tokens))
+        start = min(shared_length(self._tokens, tokens), len(tokens) - last) if keeps else 0
         if start:
             self._cache.crop(start - len(self._tokens))
         else:
             self.forget()
-        while self._chunk and len(tokens) - last - start > self._chunk:
-            self._feed(tokens[start : start + self._chunk], start, 1)
-            start += self._chunk
+        if self._switch and self._switch[0] == "dynamic":
+            self._feed(tokens[:1], 0, 1, cache=False)  # only a short pass makes it drop a longer one's frequencies
+        chunk = self._chunk if self._chunk and self.reads_in_parts(start + self._chunk, len(tokens)) else len(tokens)
+        while len(tokens) - last - start > chunk:
+            self._feed(tokens[start : start + chunk], start, 1, self._rewinds)
+            start += chunk
         self._tokens = tokens
-        return self._feed(tokens[start:], start, last)
+        return self._feed(tokens[start:], start, last, self._rewinds)
+
+    def greedy(self, prompt: list[int], room: int, known: Sequence[int] = ()) -> Iterator[list[int]]:
+        """The greedy reply after each of its tokens. Its first ones may be `known`.
+
+        A reply often quotes its prompt. So a pass also checks the tokens that followed the same words there,
+        which costs little more than one token does, and keeps those that greedy decoding would have chosen.
+        """
+        reply, ahead = list[int](), list(known)
+        while len(reply) < room:
+            if not ahead:
+                so_far = prompt + reply
+                guess = _quoted(so_far)[: room - len(reply) - 1]
+                guess = guess if self.reads_alike(len(so_far), len(so_far) + len(guess)) else []
+                ahead = confirmed(self.logits(so_far + guess, len(guess) + 1), guess)
+            reply.append(ahead.pop(0))
+            yield reply
 
     @torch.inference_mode()
-    def _feed(self, tokens: list[int], cached: int, last: int) -> torch.Tensor:
+    def _feed(self, tokens: list[int], cached: int, last: int, cache: bool) -> torch.Tensor:
         ids = torch.tensor([tokens], device=device_of(self._model))
-        options: dict[str, Any] = {"attention_mask": ids.new_ones(1, cached + len(tokens)), "use_cache": self._rewinds}
-        options |= ({"cache": self._cache} if self._rewinds else {}) | ({"logits_to_keep": last} if self._trims else {})
+        options: dict[str, Any] = {"attention_mask": ids.new_ones(1, cached + len(tokens)), "use_cache": cache}
+        options |= ({"cache": self._cache} if cache else {}) | ({"logits_to_keep": last} if self._trims else {})
         (output,) = in_batches(1, 1, lambda _: self._model(input_ids=ids, **options))
         return output.logits[0, -last:].float()
 
 
-def read_answers(
-    model: Any,
-    outline: Outline,
-    prompts: Sequence[Prompt],
-    expected: Sequence[str],
-    chunk: int | None = None,
-    shared_first: bool = False,
-) -> list[Answer]:
-    """`Backend.answers_to`. With `shared_first`, the start that all prompts share has a pass of its own."""
-    reader = Reader(model, chunk)
-    encoded = [prompt_and_answer(outline.tokenizer, *pair) for pair in zip(prompts, expected, strict=True)]
-    if shared_first:
-        first = encoded[0][0]
-        reader.logits(first[: max(1, min(shared_length(first, ids) for ids, _ in encoded))])
-    ends = end_tokens(model, outline.tokenizer)
-    return [_answer(reader, outline, prompt, *parts, ends) for prompt, parts in zip(prompts, encoded, strict=True)]
+def confirmed(logits: torch.Tensor, guess: Sequence[int]) -> list[int]:
+    """The greedy tokens of a pass over a guess, up to and including the first that departs from it."""
+    chosen: list[int] = logits.argmax(-1).tolist()
+    return chosen[: shared_length(chosen, guess) + 1]
 
 
-def _answer(
-    reader: Reader, outline: Outline, prompt: Prompt, ids: list[int], answer: list[int], ends: list[int]
-) -> Answer:
-    room = (outline.context or 2**62) - len(ids)
-    if len(answer) > room:  # reordering can change the count by a token
-        cause = f"a prompt of {len(ids) + len(answer):,} tokens is longer than the context of {len(ids) + room:,}"
-        raise LimError(f"{outline.name}: {cause}; choose smaller --lengths")
-    logits = reader.logits(ids + answer[:-1], last=len(answer))
-    log_p = float(logits.log_softmax(-1)[torch.arange(len(answer)), answer].sum())
-    if logits.isnan().any():
-        raise LimError(f"{outline.name}: its logits are not finite in this precision; use float32")
-    # That pass has also decoded greedily, up to and including the first token that departs from the answer.
-    chosen = logits.argmax(-1).tolist()
-    known = chosen[: shared_length(chosen, answer) + 1]
-    reply: list[int] = []
-    text, cut = "", True
-    while cut and len(reply) < min(prompt.room, room):
-        reply.append(known[len(reply)] if len(reply) < len(known) else int(reader.logits(ids + reply).argmax()))
-        text = outline.tokenizer.decode(reply, skip_special_tokens=True, clean_up_tokenization_spaces=False)
-        cut = reply[-1] not in ends and not prompt.settled(text)
-    return Answer(text, cut, log_p, len(ids))
+def _quoted(tokens: list[int]) -> list[int]:
+    """What came after the longest, and then the latest, earlier match of the last tokens."""
+    ids, (least, most) = np.array(tokens), _MATCHED
+    ends, found = np.arange(most, len(ids) - 1), []
+    for back in range(min(most, len(ids))):
+        if not len(ends := ends[ids[ends - back] == ids[-1 - back]]):
+            break
+        if back + 1 >= least:
+            found = tokens[ends[-1] + 1 :][:_GUESSED]
+    return found

@@ -2,11 +2,10 @@
 
 import argparse
 from pathlib import Path
-from typing import Any
 
 import lim
-from lim.cli.options import add_model_options, model_options
-from lim.cli.retrieve import add_retrieval_options, retrieval_settings
+from lim.cli.options import add_model_options, given, model_options, print_requests, server_options
+from lim.cli.retrieve import FILES, add_retrieval_options, check_gap, retrieval_settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,18 +25,20 @@ def run(arguments: argparse.Namespace) -> None:
     result = lim.audit(
         [arguments.model, *arguments.others],
         retrieval=retrieval_settings(arguments),
-        recall=_given(trials=arguments.recall_trials, seed=arguments.seed),
-        sinks=_given(samples=arguments.samples),
-        profile=_given(max_windows=arguments.max_windows),
-        **{name: getattr(arguments, name) for name in ("out", "texts", "data", "distractors", "instruments")},
+        recall=({} if arguments.recall_trials is None else {"trials": arguments.recall_trials})
+        | given(arguments, "seed", "chat_template", "thinking_tokens"),
+        sinks=given(arguments, "samples"),
+        profile=given(arguments, "max_windows"),
+        **given(arguments, *FILES, "texts", "instruments"),
+        **server_options(arguments),
         **model_options(arguments),
     )
+    if arguments.dry_run:
+        print_requests(result.requests, arguments)
+        return
     for sentences in result.summary.values():
         print(*sentences, sep="\n", end="\n\n")
     for why in result.left_out:
         print(f"Left out. {why}.")
     print(f"Wrote {arguments.out / 'report.html'}")
-
-
-def _given(**settings: Any) -> dict[str, Any]:
-    return {name: value for name, value in settings.items() if value is not None}
+    check_gap(result, arguments.fail_above)

@@ -1,36 +1,68 @@
 """`lim retrieve MODEL --out DIR`."""
 
 import argparse
+import re
+import sys
 from pathlib import Path
 from typing import Any
 
 import lim
-from lim.cli.options import add_model_options, model_options
+from lim.cli.options import (
+    ASKING,
+    add_asking_options,
+    add_model_options,
+    given,
+    model_options,
+    print_requests,
+    server_options,
+)
+from lim.errors import LimError
 
 _SETTINGS = ["tasks", "lengths", "items", "positions", "trials", "max_new_tokens", "seed", "remedies", "remedy_trials"]
-_SETTINGS += ["reorder_top", "rotary_ratios", "ablation_mode", "ablation_rate"]
+_SETTINGS += ["reorder_top", "rotary_ratios", "ablation_mode", "ablation_rate", "up_to", "needles", "hops", "controls"]
+_TASKS = ("key_value", "needle", "multi_needle", "chain", "near_miss", "indirect")
+FILES = ("data", "distractors", "template", "out")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_options(parser)
     parser.add_argument("--out", metavar="DIR", type=Path, required=True, help="the folder for tables and figure")
     add_retrieval_options(
-        parser, tasks="both", lengths="what fits up to 1024, a half and a quarter", remedies="none", remedy_trials="all"
+        parser,
+        tasks="key_value needle",
+        lengths="what fits up to 1024, a half and a quarter",
+        remedies="none",
+        remedy_trials="all",
     )
 
 
 def add_retrieval_options(parser: argparse.ArgumentParser, **defaults: str) -> None:
     """`defaults` are for the help alone; an option that is not given stays None."""
     add = parser.add_argument_group("retrieval").add_argument
-    add("--tasks", nargs="+", choices=("key_value", "needle"), help=f"built-in tasks (default: {defaults['tasks']})")
-    add("--data", metavar="FILE", type=Path, help="key-value or document questions, in Liu et al.'s JSON Lines")
-    add("--distractors", metavar="FILE", type=Path, help="passages, as text or JSON Lines (default: other records')")
+    add("--tasks", nargs="+", choices=_TASKS, help=f"built-in tasks (default: {defaults['tasks']})")
     add("--lengths", metavar="N", nargs="+", type=int, help=f"tokens in a prompt (default: {defaults['lengths']})")
     add("--items", metavar="N", nargs="+", type=int, help="instead of --lengths: pairs or documents in a prompt")
+    add("--up-to", metavar="N", help="instead of --lengths: N tokens, or 'context', and each half of that down to 512")
     add("--positions", metavar="N", type=int, help="evenly spaced positions to test (default: 10)")
     add("--trials", metavar="N", type=int, help="trials at each position; of a file, the first N records (default: 20)")
     add("--max-new-tokens", metavar="N", type=int, help="the longest reply (default: 100)")
     add("--seed", metavar="N", type=int, help="for the prompts (default: 0)")
+    add("--needles", metavar="N", type=int, help="the numbers that multi_needle asks for (default: 3)")
+    add("--hops", metavar="N", type=int, help="the facts that chain joins (default: 2)")
+    add("--fail-above", metavar="GAP", type=_share, help="exit 3 if a region is clearly more than this below the best")
+    add = parser.add_argument_group("your own questions").add_argument
+    add("--data", metavar="FILE", type=Path, help="a table or JSON Lines of questions, answers and passages")
+    add("--columns", metavar="ROLE=NAME", nargs="+", help="its columns, as in question=Q answer=A passage=P title=T")
+    add(
+        "--distractors",
+        metavar="FILE",
+        type=Path,
+        help="passages, as text, JSON Lines or a table (default: other rows')",
+    )
+    add("--template", metavar="FILE", type=Path, help="your prompt, in Jinja; it gets question and documents")
+    controls = "do not also ask with no documents, and with the right one alone"
+    add("--no-controls", dest="controls", action="store_const", const=False, help=controls)
+    add_asking_options(parser)
     add = parser.add_argument_group("remedies").add_argument
     names = ("reorder", "rotary", "sink_ablation", "all")
     add(
@@ -48,11 +80,41 @@ def add_retrieval_options(parser: argparse.ArgumentParser, **defaults: str) -> N
     add("--ablation-rate", metavar="RATE", type=float, help="the chance of a drop (default: 1)")
 
 
+def _share(text: str) -> float:
+    if not re.fullmatch(r"0|0?\.\d+", text):
+        raise argparse.ArgumentTypeError("must be a share from 0 to below 1, such as 0.1 for ten points")
+    return float(text)
+
+
 def retrieval_settings(arguments: argparse.Namespace) -> dict[str, Any]:
-    return {name: value for name in _SETTINGS if (value := getattr(arguments, name)) is not None}
+    pairs = [pair.partition("=") for pair in arguments.columns or ()]
+    if stray := [role for role, _, name in pairs if not name]:
+        raise LimError(f"columns: '{stray[0]}' is not of the form question=NAME; quote a name that has spaces")
+    return given(arguments, *_SETTINGS, *ASKING) | (
+        {"columns": {role: name for role, _, name in pairs}} if pairs else {}
+    )
+
+
+def check_gap(result: Any, allowed: float | None) -> None:
+    """A curve that could not be judged does not pass."""
+    if allowed is None:
+        return
+    shapes = result.shapes.query("measure == 'accuracy'") if len(result.shapes) else result.shapes
+    if len(shapes) and (worst := shapes.sort_values("gap_low", ascending=False).iloc[0])["gap_low"] > allowed:
+        where = f"{worst['model']}, " if "model" in worst else ""
+        gap = f"one region is at least {worst['gap_low']:.2f} below another, and --fail-above allows {allowed:g}"
+        print(f"lim: in {where}{worst['task']} at {worst['context_length']:,} tokens, {gap}", file=sys.stderr)
+        sys.exit(3)
+    curves = result.retrieval.filter(["model", "task", "context_length"]).drop_duplicates()
+    if not len(shapes) or shapes["gap_low"].count() < len(curves):
+        raise LimError("--fail-above: a curve has too few answers to be judged")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    files = {name: getattr(arguments, name) for name in ("data", "distractors", "out")}
-    result = lim.retrieve(arguments.model, **files, **model_options(arguments), **retrieval_settings(arguments))
+    options = given(arguments, *FILES) | model_options(arguments) | server_options(arguments)
+    result = lim.retrieve(arguments.model, **options, **retrieval_settings(arguments))
+    if arguments.dry_run:
+        print_requests(result.requests, arguments)
+        return
     print(*result.summary, f"Wrote retrieval.csv and retrieval.png to {arguments.out}", sep="\n")
+    check_gap(result, arguments.fail_above)

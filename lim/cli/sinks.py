@@ -13,12 +13,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--length", metavar="N", type=int, default=64, help="tokens in a sample (default: 64)")
     parser.add_argument("--samples", metavar="N", type=int, default=100, help="read the first N (default: 100)")
     parser.add_argument("--threshold", type=float, default=0.8, help="a sink's alpha exceeds this (default: 0.8)")
+    parser.add_argument("--start-token", action="store_true", help="begin each sample with the model's start token")
 
 
 def run(arguments: argparse.Namespace) -> None:
     from lim.api.sinks import sinks
 
-    options = {name: getattr(arguments, name) for name in ("length", "samples", "threshold", "out")}
+    options = {name: getattr(arguments, name) for name in ("length", "samples", "threshold", "start_token", "out")}
     result = sinks(arguments.model, arguments.text, **options, **model_options(arguments))
 
     from lim.instruments.sinks.report import describe_sinks

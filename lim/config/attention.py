@@ -34,3 +34,5 @@ class TextSinkSettings(Settings):
     length: int = Field(default=64, ge=2, le=16_384)
     samples: int = Field(default=100, ge=1, le=100_000)
     threshold: float = Field(default=0.8, gt=0, lt=1)
+    #: Whether each sample begins with the model's start token.
+    start_token: bool = False

@@ -1,4 +1,4 @@
-"""Settings for probing pretrained models. `docs/audit.md` explains every key."""
+"""Settings for probing pretrained models. `docs/audit.md` and `docs/retrieval.md` explain every key."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -7,11 +7,13 @@ from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_
 from lim.config.attention import TextSinkSettings
 from lim.config.base import Settings
 from lim.config.profiles import Precision, ProfileSettings, WindowSize, require_windows
+from lim.config.served import Served
 from lim.errors import LimError, unknown
 from lim.registry import added_instruments, load_instrument
 
-BuiltInTask = Literal["key_value", "needle"]
+BuiltInTask = Literal["key_value", "needle", "multi_needle", "chain", "near_miss", "indirect"]
 Remedy = Literal["reorder", "rotary", "sink_ablation", "all"]
+QUESTION_FILES = ("data", "distractors", "template")
 Ratio = Annotated[float, Field(ge=0.1, le=10)]
 
 
@@ -23,7 +25,15 @@ def _distinct_list(value: Any) -> Any:
     return value
 
 
-class RetrievalSettings(Settings):
+class AskingSettings(Settings):
+    system: str | None = None
+    #: Without it, a chat model gets plain text, and a server is asked for plain completions.
+    chat_template: bool = True
+    #: What a reasoning model may spend before its reply. When unset, it is asked not to think.
+    thinking_tokens: int | None = Field(default=None, ge=0, le=2**20)
+
+
+class RetrievalSettings(AskingSettings):
     tasks: tuple[BuiltInTask, ...] = Field(default=("key_value", "needle"), min_length=1)
     #: Tokens in a prompt with its answer. When unset, what fits the model, up to 1,024.
     lengths: tuple[Annotated[int, Field(ge=16, le=2**21)], ...] | None = Field(
@@ -31,12 +41,21 @@ class RetrievalSettings(Settings):
     )
     #: In place of `lengths`: the pairs, sentences or documents in a prompt.
     items: tuple[Annotated[int, Field(ge=2, le=100_000)], ...] | None = Field(default=None, min_length=1, max_length=32)
-    #: With neither set: how often the length is halved, for a grid of shorter prompts.
+    #: In place of both: this many tokens, or the model's whole context, and each half of that down to 512.
+    up_to: Annotated[int, Field(ge=16, le=2**21)] | Literal["context"] | None = None
+    #: With none of them set: how often the length is halved, for a grid of shorter prompts.
     halvings: int = Field(default=2, ge=0, le=6)
     positions: int = Field(default=10, ge=2, le=200)
     trials: int = Field(default=20, ge=1, le=100_000)
     max_new_tokens: PositiveInt = 100
     seed: NonNegativeInt = 0
+    #: The numbers that `multi_needle` asks for, and the facts that `chain` joins.
+    needles: int = Field(default=3, ge=2, le=16)
+    hops: int = Field(default=2, ge=2, le=16)
+    #: The names of a data file's columns, where they are not these.
+    columns: dict[Literal["question", "answer", "passage", "title"], str] = Field(default_factory=dict)
+    #: Whether questions on documents are also put without any, and with the right one alone.
+    controls: bool = True
 
     #: "all" stands for those that suit the model.
     remedies: tuple[Remedy, ...] = ()
@@ -52,18 +71,25 @@ class RetrievalSettings(Settings):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.lengths and self.items:
-            raise ValueError("give lengths or items, not both")
+        if len(sizes := [name for name in ("lengths", "items", "up_to") if getattr(self, name)]) > 1:
+            raise ValueError(f"give {sizes[0]} or {sizes[1]}, not both")
         if self.rotary_ratios[0] > self.rotary_ratios[1]:
             raise ValueError("rotary_ratios runs from the smaller ratio to the larger")
         return self
+
+    def stated_lengths(self, context: int) -> list[int]:
+        """Those of `lengths` or `up_to`, shortest first."""
+        if self.up_to is None:
+            return sorted(self.lengths or ())
+        longest = context if self.up_to == "context" else self.up_to
+        return sorted({longest} | {half for times in range(1, 13) if (half := longest >> times) >= 512})
 
     @property
     def may_ablate(self) -> bool:
         return bool({"sink_ablation", "all"} & set(self.remedies))
 
 
-class RecallSettings(Settings):
+class RecallSettings(AskingSettings):
     tasks: tuple[Literal["free_recall", "running_span", "completion"], ...] = Field(
         default=("free_recall", "running_span", "completion"), min_length=1
     )
@@ -109,7 +135,13 @@ class AuditProfile(Settings):
 
 class AuditSettings(Settings):
     models: tuple[str, ...] = ()
+    #: Further models, behind servers, by the names that those know them by.
+    served: dict[str, Served] = Field(default_factory=dict)
     dtype: Precision = "auto"
+    #: In the workflow, the paths of a user's own questions, passages and prompt.
+    data: str | None = None
+    distractors: str | None = None
+    template: str | None = None
     retrieval: AuditRetrieval = AuditRetrieval()
     recall: AuditRecall = AuditRecall()
     sinks: AuditSinks = AuditSinks()
@@ -124,6 +156,10 @@ class AuditSettings(Settings):
     def _names_alone(cls, value: Any) -> Any:
         value = _distinct_list(value or ())
         return dict.fromkeys(map(str, value)) if isinstance(value, list | tuple) else value
+
+    @property
+    def files(self) -> dict[str, str]:
+        return {role: path for role in QUESTION_FILES if (path := getattr(self, role))}
 
     def added(self) -> dict[str, Settings]:
         """The settings of each of `instruments`."""

@@ -34,10 +34,11 @@ def reduced(config: Config) -> Config:
             experiments[name] = experiment.changed({"models": models})
         else:
             run = [other for other in run if other != name]
+    served = {name: config.audit.served[name] for name in kept(list(config.audit.served))}
     return config.model_copy(
         update={
             "profiles": profiles.model_copy(update=changes).after(profiles),
-            "audit": config.audit.changed({"models": kept(config.audit.models) * has_texts}),
+            "audit": config.audit.changed({"models": kept(config.audit.models) * has_texts, "served": served}),
             "experiments": experiments,
             "run": tuple(run),
         }

@@ -10,6 +10,7 @@ from lim.errors import LimError
 from lim.formats.text import read_text
 
 LIMIT_MB = 500
+_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 _BETWEEN = re.compile(r"[\s\ufeff\x1a]*")
 
 
@@ -18,10 +19,19 @@ def read_records(path: Path) -> list[tuple[str, dict[str, Any]]]:
     return _records(path, read_text(path, LIMIT_MB))
 
 
+def is_json(path: Path) -> bool:
+    """By its name, or else by its first characters. Any other file may be a table."""
+    if _SUFFIXES & {suffix.lower() for suffix in path.suffixes}:
+        return True
+    with path.open("rb") as file:
+        packed = file.read(4) in (b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+    return not packed and bool(re.match(r'\s*(\[\s*)?\{\s*"', read_text(path, LIMIT_MB)))
+
+
 def read_passages(path: Path) -> list[tuple[str, Any]]:
     """Passages: objects with `text` or with `ctxs` in JSON Lines, or the paragraphs of plain text."""
     text = read_text(path, LIMIT_MB)
-    if {".json", ".jsonl", ".ndjson"} & {suffix.lower() for suffix in path.suffixes} or text.lstrip().startswith('{"'):
+    if _SUFFIXES & {suffix.lower() for suffix in path.suffixes} or text.lstrip().startswith('{"'):
         groups = [(where, record.get("ctxs", [record])) for where, record in _records(path, text)]
         return [
             (where, passage) for where, group in groups for passage in (group if isinstance(group, list) else [group])

@@ -7,15 +7,16 @@ An instrument's folder holds:
 - `report.py`: `tables(run)`, `summary(run, tables)` and `figures(runs, tables)`, which derive the rest.
 """
 
-from collections.abc import Mapping
+import traceback
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from lim.backends.base import Backend, Outline
+from lim.backends.base import Backend, Outline, Prompt
 from lim.config.base import Settings
-from lim.errors import UnsuitableError
+from lim.errors import LimError, ServerError, UnsuitableError
 from lim.registry import RUN_NAMES
 from lim.store.code import code
 from lim.store.paths import digest, file_digest
@@ -26,6 +27,8 @@ __all__ = ["Given", "Stored", "Work"]
 
 #: The fact that says why a run holds nothing.
 LEFT_OUT = "left_out"
+#: The fact that counts requests that failed. The command then keeps its pieces, for another try.
+FAILED = "failed"
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,10 @@ def model_facts(run: Stored) -> dict[str, Any]:
     return {name: run.facts[name] for name in ("model", "family", "parameters", "revision", "dtype", "device")}
 
 
+def lacks(model: str, needs: Sequence[str]) -> str:
+    return f"{model}: its back end gives no {' or '.join(needs)}"
+
+
 class Measurement:
     """An instrument's `run` module, with input that has been checked against a model whose weights can wait."""
 
@@ -74,9 +81,10 @@ class Measurement:
     ) -> None:
         """One that is `optional` is left out, with the reason, where it does not suit the model."""
         self._module, self._settings, self._given, self._left_out = module, settings, given, ""
+        self._outline, self._optional = outline, optional
         try:
             if lacking := [need for need in module.NEEDS if need not in outline.offers]:
-                raise UnsuitableError(f"{outline.name}: its back end gives no {' or '.join(lacking)}")
+                raise UnsuitableError(lacks(outline.name, lacking))
             self._prepared = module.prepare(outline, settings, given)
         except UnsuitableError as reason:
             if not optional:
@@ -88,9 +96,34 @@ class Measurement:
         if self._left_out:
             return {**model.facts(), LEFT_OUT: self._left_out}
         work = Work(self._settings, out, pieces.within(lambda: self._key(model)), sinks)
-        with model.in_use():
-            self._module.run(model, self._prepared, work)
+        try:
+            with model.in_use():
+                self._module.run(model, self._prepared, work)
+        except (ServerError, OSError, MemoryError):  # they may pass, and so are no finding about the model
+            raise
+        except Exception as error:
+            if not (why := self._explained(error)):
+                raise
+            if not self._optional:
+                raise UnsuitableError(why) from None
+            return {**model.facts(), LEFT_OUT: why}
         return {**model.facts(), **work.facts}
+
+    def prompts(self) -> Iterator[Prompt]:
+        """All that a run would ask, where its instrument can say."""
+        if not self._left_out and hasattr(self._module, "prompts"):
+            yield from self._module.prompts(self._outline, self._settings, self._prepared)
+
+    def _explained(self, error: Exception) -> str:
+        """One line for an error that comes from the model's own code, or that an audit must outlive."""
+        if isinstance(error, LimError):
+            return str(error).rstrip(".") if self._optional and "out of memory" not in str(error) else ""
+        files = (Path(frame.filename).name for frame in traceback.extract_tb(error.__traceback__))
+        in_model = any(name.startswith("modeling_") for name in files)
+        part, said = self._module.__name__.split(".")[-2].replace("_", " "), str(error).strip().partition("\n")[0]
+        where = f"does not work on the architecture {self._outline.config.model_type}" if in_model else "failed"
+        told = f"{self._outline.name}: {part} {where} ({type(error).__name__}: {said[:160]})"
+        return told if (in_model or self._optional) and "out of memory" not in said else ""
 
     def _key(self, model: Backend) -> list[Any]:
         settings = type(self._settings)

@@ -14,6 +14,7 @@ from lim.registry import load_instrument
 class Findings:
     def __init__(self, name: str, runs: Sequence[Stored]) -> None:
         self.name, self._report = name, load_instrument(name, "report")
+        self.all_runs = list(runs)
         self.runs = [run for run in runs if LEFT_OUT not in run.facts]
         #: These two, and `summary`, are by model.
         self.left_out: dict[str, str] = {run.model: run.facts[LEFT_OUT] for run in runs if LEFT_OUT in run.facts}
@@ -22,6 +23,12 @@ class Findings:
     @cached_property
     def summary(self) -> dict[str, list[str]]:
         return {run.model: self._report.summary(run, self.own[run.model]) for run in self.runs}
+
+    @cached_property
+    def doubts(self) -> dict[str, list[str]]:
+        """The sentences with which a summary opens to warn of its own numbers."""
+        doubts = getattr(self._report, "doubts", lambda *_: [])
+        return {run.model: doubts(run, self.own[run.model]) for run in self.runs}
 
     @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
@@ -49,9 +56,11 @@ class Findings:
         return [folder / f"{name}.png" for name in drawings]
 
     def write(self, tables: dict[str, pd.DataFrame], folder: Path) -> None:
-        """As CSV, but for those that the instrument lists in `PARQUET`."""
+        """As CSV, but for those that the instrument lists in `PARQUET`, or has a `write_<name>` for."""
         for name, table in tables.items():
-            if name in getattr(self._report, "PARQUET", ()):
+            if own := getattr(self._report, f"write_{name}", None):
+                own(self.runs, table, folder / f"{name}.parquet")
+            elif name in getattr(self._report, "PARQUET", ()):
                 table.to_parquet(folder / f"{name}.parquet", index=False)
             else:
                 write_csv(table, folder / f"{name}.csv")

@@ -4,16 +4,24 @@ from typing import Any
 
 import torch
 
-from lim.errors import LimError
+from lim.errors import UnsuitableError
 
 
 def find_blocks(model: Any) -> torch.nn.ModuleList:
-    """The model's blocks, first to last: of the module lists with one entry for each layer, the largest."""
-    layers = getattr(model.config.get_text_config(), "num_hidden_layers", None)
-    lists = [module for module in model.modules() if isinstance(module, torch.nn.ModuleList) and len(module) == layers]
-    if not lists:
-        raise LimError(f"architecture {model.config.model_type} is not supported: it has no list of blocks")
-    return max(lists, key=lambda blocks: sum(parameter.numel() for parameter in blocks.parameters()))
+    """The decoder's blocks, first to last: the largest list with an entry for each layer, nearest to the embeddings.
+
+    A wrapper's tower for images can have as many layers, and be larger.
+    """
+    layers, embeddings = (
+        getattr(model.config.get_text_config(), "num_hidden_layers", None),
+        model.get_input_embeddings(),
+    )
+    steps = next((name for name, module in model.named_modules() if module is embeddings), "").split(".")
+    for depth in reversed(range(len(steps))):
+        inside = model.get_submodule(".".join(steps[:depth])).modules()
+        if lists := [module for module in inside if isinstance(module, torch.nn.ModuleList) and len(module) == layers]:
+            return max(lists, key=lambda blocks: sum(parameter.numel() for parameter in blocks.parameters()))
+    raise UnsuitableError(f"architecture {model.config.model_type} is not supported: it has no list of blocks")
 
 
 def hidden_state(output: Any) -> torch.Tensor:

@@ -1,10 +1,12 @@
-"""The nodes that audit the models of `audit.models`."""
+"""The nodes that audit the models of `audit.models` and `audit.served`."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from lim.config.audit import AuditSettings
 from lim.config.schema import Config
+from lim.errors import LimError
 from lim.plan.footprint import pretrained_memory, reading_mb
 from lim.plan.node import Cost, Node, run_node
 from lim.plan.outputs import Study
@@ -12,28 +14,37 @@ from lim.plan.pretrained import distinct_labels, model_node, parameters
 from lim.plan.profiles import conductance_node
 from lim.plan.texts import Text, planned_texts
 from lim.registry import INSTRUMENTS, REPORT_NAMES, RUN_NAMES
-from lim.store.paths import PACKAGE, RESULTS, digest, file_digest
+from lim.store.paths import PACKAGE, RESULTS, digest, file_digest, remembered_digest
 
 #: What a trial costs under each remedy, against a plain one.
 _REMEDY_COSTS = {"reorder": 0.6, "rotary": 1.3, "sink_ablation": 1.4, "all": 3.3}
 #: What a further instrument is taken to read.
 _UNKNOWN_TOKENS = 50_000
+#: Planning opens no model.
+_UNKNOWN_CONTEXT = 32_768
 
 
 def audit_study(config: Config) -> Study:
     settings = config.audit
-    if not settings.models:
+    if not (names := [*settings.models, *settings.served]):
         return Study()
-    texts = planned_texts(config)
+    texts = planned_texts(config) if settings.models else []
     inputs: dict[str, list[Node]] = {}
-    for model, name in zip(settings.models, distinct_labels(settings.models), strict=True):
-        for role, node in _parts(model, settings, texts).items():
+    parts = [
+        *(_parts(model, settings, texts) for model in settings.models),
+        *(_served(n, settings) for n in settings.served),
+    ]
+    for own, name in zip(parts, distinct_labels(names), strict=True):
+        for role, node in own.items():
             inputs.setdefault(role, []).append(node.labelled(model=name))
     templates = [file_digest(PACKAGE / "report" / "templates" / f"{name}.html") for name in ("base", "parts", "audit")]
-    keys = {"audit": settings.resolved(), "templates": digest(templates)}
-    cost = Cost(cpu_seconds=8 + 3 * len(settings.models))
+    keys = {
+        "audit": settings.resolved() | {role: Path(file).name for role, file in settings.files.items()},
+        "templates": digest(templates),
+    }
+    cost = Cost(cpu_seconds=8 + 3 * len(names))
     folder = RESULTS / config.name / "audit"
-    reports = tuple(f"{INSTRUMENTS[name]}.report.{own}" for name in inputs for own in REPORT_NAMES)
+    reports = tuple(f"{INSTRUMENTS[name]}.report.{own}" for name in settings.parts() for own in REPORT_NAMES)
     return Study(
         others=[Node("audit", "report", folder, keys, inputs, modules=reports, cost=cost, suffixes=(".html",))]
     )
@@ -49,29 +60,62 @@ def _parts(model: str, settings: AuditSettings, texts: list[Text]) -> dict[str, 
             weights.name.rpartition("-")[0],
             {"dtype": settings.dtype, **keys},
             {"model": weights, **inputs},
-            modules=(*(f"{INSTRUMENTS[name]}.run.{own}" for own in RUN_NAMES), f"{INSTRUMENTS[name]}.Settings"),
+            files=settings.files if name == "retrieval" else None,
+            modules=_modules(name),
             cost=_cost(model, settings.dtype, tokens, longest),
         )
 
     size = {"length": settings.sinks.length, "samples": settings.sinks.samples}
+    size |= {"start_token": True} if settings.sinks.start_token else {}
     sinks = part("sinks", size, read, settings.sinks.length * settings.sinks.samples, 1024)
     sinks = replace(sinks, settings={"dtype": settings.dtype, "sinks": size})  # its path has these keys one level up
 
-    lengths = (
-        asked.lengths or [10 * items for items in asked.items or ()] or [1024 >> n for n in range(asked.halvings + 1)]
-    )
+    lengths = asked.stated_lengths(_UNKNOWN_CONTEXT) or [10 * items for items in asked.items or ()]
+    lengths = lengths or [1024 >> n for n in range(asked.halvings + 1)]
+    reads = 0.6 * asked.positions if settings.data else 1  # a file's questions share only the start of their prompts
     remedied = min(asked.remedy_trials or asked.trials, asked.trials) * sum(_REMEDY_COSTS[r] for r in asked.remedies)
-    tokens = len(asked.tasks) * (asked.trials + remedied) * sum(length + 50 * asked.positions for length in lengths)
+    tokens = (
+        len(asked.tasks) * (asked.trials + remedied) * sum(reads * length + 50 * asked.positions for length in lengths)
+    )
     keys, inputs = ({"threshold": settings.sinks.threshold}, {"sinks": sinks}) if asked.may_ablate else ({}, {})
     recalled = len(recall.tasks) * recall.trials * (recall.shots + 2) * 4 * recall.list_length
     # The last number is the tokens held at once. Retrieval's allowance is for what it was measured to need besides.
     return {
         "sinks": sinks,
-        "retrieval": part("retrieval", {"retrieval": asked, **keys}, inputs, tokens, 2500 + max(lengths)),
+        "retrieval": part(
+            "retrieval", {"retrieval": asked, **keys, **_contents(settings)}, inputs, tokens, 2500 + max(lengths)
+        ),
         "recall": part("recall", {"recall": recall}, {}, recalled, 16 * (recall.shots + 2) * 4 * recall.list_length),
         "profile": conductance_node(settings.profile.full(settings.dtype), model, texts[0]),
         **{name: part(name, {name: own}, read, _UNKNOWN_TOKENS, 4096) for name, own in settings.added().items()},
     }
+
+
+def _served(name: str, settings: AuditSettings) -> dict[str, Node]:
+    """The parts that need only replies. Their jobs mostly wait, and are taken to do so for ten minutes."""
+    own = {"retrieval": {"retrieval": settings.retrieval, **_contents(settings)}, "recall": {"recall": settings.recall}}
+    return {
+        part: run_node(
+            f"audit_{part}",
+            name,
+            {"name": name, "served": settings.served[name], **keys},
+            files=settings.files if part == "retrieval" else None,
+            modules=_modules(part),
+            cost=Cost(cpu_seconds=600, memory_mb=1500),
+        )
+        for part, keys in own.items()
+    }
+
+
+def _modules(name: str) -> tuple[str, ...]:
+    return (*(f"{INSTRUMENTS[name]}.run.{own}" for own in RUN_NAMES), f"{INSTRUMENTS[name]}.Settings")
+
+
+def _contents(settings: AuditSettings) -> dict[str, str]:
+    for role, file in settings.files.items():
+        if not Path(file).is_file():
+            raise LimError(f"audit.{role}: {file}: no such file")
+    return {role: remembered_digest(Path(file)) for role, file in settings.files.items()}
 
 
 def _cost(model: str, dtype: str, tokens: float, longest: int) -> Cost:

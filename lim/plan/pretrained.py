@@ -13,6 +13,7 @@ from lim.store.paths import remembered_digest
 #: The name of the tiny random model that the workflow makes itself.
 TOY = "toy"
 _MODEL_FILES = ("*.json", "*.jinja", "*.txt", "*.model", "*.tiktoken", "model*.safetensors", "pytorch_model*.bin")
+_ADAPTER = "adapter_config.json"
 _KNOWN_SIZES = {"gpt2": 124e6, "distilgpt2": 82e6, "gpt2-medium": 355e6, "gpt2-large": 774e6, "gpt2-xl": 1.56e9}
 _KNOWN_SIZES |= {"phi-2": 2.78e9, TOY: 4e4}
 
@@ -27,14 +28,19 @@ def model_node(name: str) -> Node:
         return run_node("weights", TOY, {"toy": True}, cost=Cost(cpu_seconds=8))
     folder = Path(name).expanduser()
     if folder.is_dir():
+        files = {"folder": str(folder)}
         contents = {file.name: remembered_digest(file) for file in _model_files(folder)}
+        if (base := adapter_base(folder)) and Path(base).expanduser().is_dir():  # it is read from where it lies
+            return run_node("weights", "folder", {"contents": contents, "base": model_node(base).name}, files=files)
         cost = Cost(cpu_seconds=2 + size / 5e7, disk_mb=4e-6 * size)
-        return run_node("weights", "folder", {"contents": contents}, files={"folder": str(folder)}, cost=cost)
+        return run_node("weights", "folder", {"contents": contents}, files=files, cost=cost)
+    if folder.suffix.lower() == ".gguf":
+        raise LimError(f"{name}: is in the GGUF format; serve it, and name it in audit.served")
     if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?(@[\w./-]+)?", name):
         raise LimError(f"model '{name}' is neither a folder nor a Hugging Face name")
     repository, _, revision = name.partition("@")
     cost = Cost(cpu_seconds=2 + size / 5e7, cache_mb=4e-6 * size)
-    return run_node("weights", model_label(name), {"name": repository, "revision": revision or None}, cost=cost)
+    return run_node("weights", model_label(repository), {"name": repository, "revision": revision or None}, cost=cost)
 
 
 def random_twin_node(name: str, seed: int) -> Node:
@@ -46,11 +52,12 @@ def random_twin_node(name: str, seed: int) -> Node:
 
 
 def model_label(name: str) -> str:
-    """What figures and tables call a model: the last part of its name."""
+    """What figures and tables call a model: the last part of its name, with any revision."""
     folder = Path(name).expanduser()
     if folder.parent.as_posix().endswith("runs/weights") and (folder / "model.json").is_file():  # a stored copy
         return json.loads((folder / "model.json").read_text(encoding="utf-8"))["name"]
-    return folder.resolve().name if folder.is_dir() else name.partition("@")[0].rpartition("/")[2]
+    repository, at, revision = name.partition("@")
+    return folder.resolve().name if folder.is_dir() else repository.rpartition("/")[2] + at + revision
 
 
 def distinct_labels(names: Sequence[str]) -> list[str]:
@@ -68,15 +75,29 @@ def parameters(name: str) -> float:
     """A guess at a model's size for cost estimates, from its files or its name. An unknown model counts as 1B."""
     folder = Path(name).expanduser()
     if name != TOY and folder.is_dir():
+        if base := adapter_base(folder):
+            return parameters(base)
         return sum(file.stat().st_size for file in _model_files(folder)) / 3  # two or four bytes each
-    label = model_label(name).lower()
+    label = model_label(name).lower().partition("@")[0]
     if stated := re.search(r"(?<![a-z0-9.])(\d+(?:\.\d+)?)([mb])(?![a-z])", label):
         return float(stated[1]) * {"m": 1e6, "b": 1e9}[stated[2]]
     return _KNOWN_SIZES.get(label, 1e9)
 
 
+def adapter_base(folder: Path) -> str:
+    """What the peft adapter in a folder without a model is an adapter of."""
+    if (folder / "config.json").is_file() or not (folder / _ADAPTER).is_file():
+        return ""
+    try:
+        settings = json.loads((folder / _ADAPTER).read_text(encoding="utf-8"))
+        return "@".join([settings["base_model_name_or_path"], *filter(None, [settings.get("revision")])])
+    except (ValueError, LookupError, TypeError):
+        raise LimError(f"{folder / _ADAPTER}: does not name its model in base_model_name_or_path") from None
+
+
 def _model_files(folder: Path) -> list[Path]:
-    if not (folder / "config.json").is_file():
-        raise LimError(f"{folder}: has no config.json, so it is not a Hugging Face model")
-    files = {file for pattern in _MODEL_FILES for file in folder.glob(pattern) if file.is_file()}
+    if not any((folder / name).is_file() for name in ("config.json", _ADAPTER)):
+        cure = "; serve a GGUF file, and name it in audit.served" * any(folder.glob("*.gguf"))
+        raise LimError(f"{folder}: has no config.json, so it is not a Hugging Face model{cure}")
+    files = {file for pattern in (*_MODEL_FILES, "adapter_model.*") for file in folder.glob(pattern) if file.is_file()}
     return sorted(files - {folder / "provenance.json", folder / "model.json"})

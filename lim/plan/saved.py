@@ -33,6 +33,8 @@ class SavedConfig:
         folders = {*config.profiles.all_models, *config.profiles.random_twins.models, *config.audit.models}
         copies = {name: node.path.as_posix() for name in folders if (node := model_node(name)).files}
         keys |= {section: _replaced(keys[section], copies) for section in ("profiles", "audit")}
+        if plan.nodes("audit"):
+            keys["audit"] |= {role: self._copied(Path(file), [Path(file)]) for role, file in config.audit.files.items()}
 
         texts = planned_texts(config) if plan.nodes("text") else []
         for text in texts:  # a text's run holds its words, and is found by their digest

@@ -19,7 +19,7 @@ def write_audit(findings: Mapping[str, Findings], settings: AuditSettings, folde
             made.mkdir(parents=True, exist_ok=True)
         part.write(part.tables, tables)
         figures[name] = part.draw(drawn)
-    models = {run.model: model_facts(run) for run in findings["retrieval"].runs}
+    models = {run.model: model_facts(run) for run in findings["retrieval"].all_runs}
     page = render(
         "audit.html",
         title=f"Positional bias in {next(iter(models)) if len(models) == 1 else f'{len(models)} models'}",

@@ -60,7 +60,8 @@ class Jobs:
 
     def launch(self, wildcards: Wildcards) -> str:
         """The command that runs a script of `workflow/scripts/`."""
-        offline = ["HF_HUB_OFFLINE=1"] * (self.node(wildcards).stage not in DOWNLOADS)
+        node = self.node(wildcards)
+        offline = ["HF_HUB_OFFLINE=1"] * (node.stage not in DOWNLOADS and "served" not in node.settings)
         python = "python" if self.in_conda else sys.executable
         return shlex.join(["env", f"PYTHONPATH={self.import_path}", *offline, python, "-P", "-m", "lim.runner.launch"])
 

@@ -40,12 +40,17 @@ class Pieces:
         """Pieces that only the same `key`, a JSON value, finds again."""
         return Pieces(self.folder, self._aside, key, self._used)
 
-    def remember(self, name: str, compute: Callable[[], Mapping[str, Any]]) -> dict[str, Any]:
-        """The named DataFrames and JSON values that `compute` gives, or gave before. Either way they are read back."""
+    def remember(
+        self, name: str, compute: Callable[[], Mapping[str, Any]], keep: Callable[[Any], bool] = lambda _: True
+    ) -> dict[str, Any]:
+        """The named DataFrames and JSON values that `compute` gives, or gave before. Either way they are read back.
+
+        What is not worth it to `keep` is computed again the next time.
+        """
         if file := self.find(f"{name}.zip"):
             return _unpacked(file.read_bytes())
-        packed = _packed(compute())
-        if self.folder:
+        packed = _packed(values := compute())
+        if self.folder and keep(values):
             try:
                 with whole_file(self.folder / f"{name}.zip") as draft:
                     draft.write_bytes(packed)

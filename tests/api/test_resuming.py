@@ -50,7 +50,7 @@ def out(model, tmp_path, monkeypatch):
 def asked(out, monkeypatch):
     """The trials that are put to the model after the interruption."""
     trial, numbers = retrieval._trial, []
-    monkeypatch.setattr(retrieval, "_trial", lambda *arguments: numbers.append(arguments[2]) or trial(*arguments))
+    monkeypatch.setattr(retrieval, "_trial", lambda *arguments: numbers.append(arguments[1].trial) or trial(*arguments))
     return numbers
 
 

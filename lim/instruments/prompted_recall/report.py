@@ -20,8 +20,9 @@ def tables(run: Stored) -> dict[str, pd.DataFrame]:
     return raw | prompted_curves(**raw)
 
 
-def summary(_run: Stored, _tables: dict[str, pd.DataFrame]) -> list[str]:
-    return []
+def summary(_run: Stored, tables: dict[str, pd.DataFrame]) -> list[str]:
+    failed = int(tables["counts"]["failed"].sum())
+    return [f"{failed} requests for recall failed, and are left out of it."] * bool(failed)
 
 
 def figures(_runs: Sequence[Stored], tables: dict[str, pd.DataFrame]) -> dict[str, "Drawing"]:
@@ -45,6 +46,7 @@ def prompted_curves(events: pd.DataFrame, replies: pd.DataFrame) -> dict[str, pd
             "repeats": recalls.repeats.sum(),
             "intrusions": recalls.intrusions.sum(),
             "cut": replies.loc[replies["task"] == task, "cut"].sum(),
+            "failed": (replies["task"] == task).sum() - len(recalls),
         }
         found = {
             "spc": curve(hits, recalls.asked, recalls.subjects).assign(raw=recalls.recalled.mean(axis=0)),

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from lim.backends.base import Prompt
+from lim.backends.prompts import Manner, Prompt
 from lim.config.audit import RecallSettings
 from lim.texts.nouns import distinct_nouns
 
@@ -44,13 +44,15 @@ def memory_trial(tokenizer: Any, task: str, number: int, settings: RecallSetting
         order = range(cue, asked.stop) if task == "completion" else rng.permutation(asked)
         examples.append((f"Words: {' '.join(words)}\n{request}", " ".join(words[place - 1] for place in order)))
     request, target = examples.pop()
-    needed = len(tokenizer(f" {target}", add_special_tokens=False)["input_ids"])
+    # Without a tokenizer, a noun is taken to have three tokens.
+    needed = len(tokenizer(f" {target}", add_special_tokens=False)["input_ids"]) if tokenizer else 3 * len(order)
     prompt = Prompt(
         request,
         opening=" ".join(target.split()[:REVEALED]) if task == "completion" else "",  # the blanks follow these
         examples=tuple(examples),
         room=2 * needed + 16,  # enough for commas and a short preamble
         settled=partial(_is_over, words, len(asked)),
+        manner=Manner.of(settings),
     )
     return MemoryTrial(words, cue, asked, prompt)
 

@@ -11,74 +11,105 @@ measures what moving one fact would, and the model reads the context only once.
     otter:                                  The secret number of the otter is
 """
 
+import re
 from abc import abstractmethod
-from collections.abc import Callable
 from itertools import product
 
 import numpy as np
 
-from lim.instruments.retrieval.questions import Question, Task
+from lim.instruments.retrieval.questions import Question, Score, Task
+from lim.instruments.retrieval.scoring import MARKUP, statement, whole_numbers
 from lim.texts.nouns import distinct_nouns
 
 _WHO = ("The old baker", "A tired student", "Our neighbour", "The young doctor", "A quiet farmer", "Her brother")
 _DID = ("waited", "read for an hour", "met a friend", "ate lunch", "walked slowly", "sang a song", "fell asleep")
 _WHERE = ("near the bridge", "in the garden", "by the river", "at the market", "outside the school", "on the hill")
+_NUMBER = re.compile(r"\d{4,}")
 
 
-class _BuiltIn(Task):
+class BuiltIn(Task):
+    """Every answer is one or more numbers of four digits, and a reply that gives any other is wrong."""
+
     def __init__(self, seed: int) -> None:
         self.seed = seed
 
     @abstractmethod
-    def items(self, facts: list[tuple[str, str]], positions: list[int], rng: np.random.Generator) -> tuple[str, ...]:
-        """The context, from a key and a number for each place."""
+    def context(
+        self, facts: list[tuple[str, str]], positions: list[int], rng: np.random.Generator
+    ) -> tuple[list[str], list[tuple[str, str]]]:
+        """From as many nouns and numbers as there are places: the items, and each position's query and answer."""
 
     def questions(self, trial: int, items: int, positions: list[int]) -> list[Question]:
         rng = np.random.default_rng([self.seed, trial, *self.name.encode()])
         numbers = np.resize(rng.permutation(9000) + 1000, items)
-        facts = list(zip(distinct_nouns(items, rng), map(str, numbers), strict=True))
-        context = self.items(facts, positions, rng)
-        return [Question(context, place, facts[place - 1][0], (facts[place - 1][1],)) for place in positions]
+        facts = list(zip(distinct_nouns(items, rng), map(str, numbers.tolist()), strict=True))
+        context, asked = self.context(facts, positions, rng)
+        shared = tuple(context)
+        return [
+            Question(shared, place, query, (answer,)) for place, (query, answer) in zip(positions, asked, strict=True)
+        ]
 
-    def correct(self, reply: str, question: Question) -> bool:
-        return reply.lstrip().startswith(question.answers[0])
+    def score(self, reply: str, question: Question) -> Score:
+        wanted, text = set(_NUMBER.findall(question.answers[0])), whole_numbers(reply).lstrip(MARKUP + "\n")
+        if self.led and (first := re.match(r"\d+", text)):
+            if not any(number.startswith(first[0]) for number in wanted):
+                return Score(False, True)
+            said, *rest = re.split(r"[.!?\n]", text, maxsplit=1)
+            final = bool(rest)
+        elif self.led and not self.chat:  # such a model goes on with the pattern at once, or not at all
+            return Score(False, bool(text))
+        else:
+            lines, final = statement(whole_numbers(reply), lambda line: not _NUMBER.search(line), wary=True)
+            said = "\n".join(lines)
+        given = set(_NUMBER.findall(said))
+        return Score(given == wanted, final or bool(given - wanted))
 
-    def settled(self, reply: str, question: Question) -> bool:
-        return self.correct(reply, question) or not question.answers[0].startswith(reply.lstrip(" "))
+    def strictly_correct(self, reply: str, question: Question) -> bool:
+        return all(number in reply for number in _NUMBER.findall(question.answers[0]))
 
 
-class KeyValue(_BuiltIn):
+class KeyValue(BuiltIn):
     name = "key_value"
 
-    def items(self, facts: list[tuple[str, str]], positions: list[int], rng: np.random.Generator) -> tuple[str, ...]:
-        return tuple(f"{key}: {number}" for key, number in facts)
+    def context(
+        self, facts: list[tuple[str, str]], positions: list[int], rng: np.random.Generator
+    ) -> tuple[list[str], list[tuple[str, str]]]:
+        return [f"{key}: {number}" for key, number in facts], [facts[place - 1] for place in positions]
+
+    def asked(self, question: Question) -> str:
+        return f"What is the value of the key {question.query}?"
 
     def request(self, question: Question) -> str:
         pairs = "\n".join(question.items)
-        return f"Here are some keys and their values.\n\n{pairs}\n\nWhat is the value of the key {question.query}?"
+        return f"Here are some keys and their values.\n\n{pairs}\n\n{self.asked(question)}"
 
     def lead(self, question: Question) -> str:
         return f"{question.query}:"
 
 
-class Needle(_BuiltIn):
+class Needle(BuiltIn):
     """Every tested position holds a needle, so the others are distractors."""
 
     name = "needle"
 
-    def items(self, facts: list[tuple[str, str]], positions: list[int], rng: np.random.Generator) -> tuple[str, ...]:
-        filler = [f"{' '.join(parts)}." for parts in product(_WHO, _DID, _WHERE)]
-        sentences = [filler[index] for index in np.resize(rng.permutation(len(filler)), len(facts))]
-        for place in positions:
-            sentences[place - 1] = "The secret number of the {} is {}.".format(*facts[place - 1])
-        return tuple(sentences)
+    def context(
+        self, facts: list[tuple[str, str]], positions: list[int], rng: np.random.Generator
+    ) -> tuple[list[str], list[tuple[str, str]]]:
+        sentences, asked = filler(len(facts), rng), [facts[place - 1] for place in positions]
+        for place, fact in zip(positions, asked, strict=True):
+            sentences[place - 1] = "The secret number of the {} is {}.".format(*fact)
+        return sentences, asked
+
+    def asked(self, question: Question) -> str:
+        return f"What is the secret number of the {question.query}?"
 
     def request(self, question: Question) -> str:
-        text = " ".join(question.items)
-        return f"Read this text. {text}\n\nWhat is the secret number of the {question.query}?"
+        return f"Read this text. {' '.join(question.items)}\n\n{self.asked(question)}"
 
     def lead(self, question: Question) -> str:
         return f"The secret number of the {question.query} is"
 
 
-BUILT_IN: dict[str, Callable[[int], Task]] = {"key_value": KeyValue, "needle": Needle}
+def filler(count: int, rng: np.random.Generator) -> list[str]:
+    sentences = [f"{' '.join(parts)}." for parts in product(_WHO, _DID, _WHERE)]
+    return [sentences[index] for index in np.resize(rng.permutation(len(sentences)), count)]

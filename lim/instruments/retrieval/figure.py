@@ -10,14 +10,16 @@ from lim.plots.style import GREY, Drawing, band, colours, label, panels
 
 _REMEDIES = {"reorder": "Best at\nthe edges", "rotary": "Rescaled\nrotary", "sink_ablation": "Sinks\nablated"}
 _REMEDIES |= {"strongest_head_ablation": "Strongest\nheads ablated"}
+_CONTROLS = {"no_documents": ("No documents", ":"), "right_document": ("The right one alone", "--")}
 _LINE_STYLES = ("-", "--", ":", "-.")
 
 
-def draw(retrieval: pd.DataFrame, remedies: pd.DataFrame) -> Drawing:
-    """Both tables have a column `model`. Colours tell models apart, or lengths where there is one model."""
+def draw(retrieval: pd.DataFrame, remedies: pd.DataFrame, controls: pd.DataFrame | None = None) -> Drawing:
+    """The tables have a column `model`. Colours tell models apart, or lengths where there is one model."""
     models, tasks = list(retrieval["model"].unique()), list(retrieval["task"].unique())
     title = f"Retrieval by position{f' in {models[0]}' if len(models) == 1 else ''}"
-    figure, axes = panels(title, len(tasks), 3 if len(remedies) else 2, (3.5, 3.1))
+    likely = bool(retrieval["log_p"].notna().any())
+    figure, axes = panels(title, len(tasks), 1 + likely + bool(len(remedies)), (3.5 if likely else 4.2, 3.1))
     lengths = sorted(retrieval["context_length"].unique(), reverse=True)
     palette = colours(models if len(models) > 1 else map(str, lengths))
     for task, row in zip(tasks, axes, strict=True):
@@ -32,19 +34,29 @@ def draw(retrieval: pd.DataFrame, remedies: pd.DataFrame) -> Drawing:
             curve = curve.assign(depth=100 * (curve["position"] - 1) / (curve["items"] - 1))
             name = f"{f'{model}, ' if len(models) > 1 else ''}{length:,} tokens"
             band(row[0], curve, "depth", "accuracy", label=name, **line)
-            band(row[1], curve.assign(low=curve["log_p_low"], high=curve["log_p_high"]), "depth", "log_p", **line)
+            if likely:
+                band(row[1], curve.assign(low=curve["log_p_low"], high=curve["log_p_high"]), "depth", "log_p", **line)
         depth = "Position of the answer (% of the way)"
         label(row[0], TASK_NAMES[task].capitalize(), depth, "Accuracy")
-        label(row[1], "The answer's log-probability", depth, "Nats")
         row[0].set_ylim(-0.03, 1.03)
-        row[1].set_ylim(top=min(row[1].get_ylim()[1], -0.03 * row[1].get_ylim()[0]))  # no probability exceeds 1
+        if likely:
+            label(row[1], "The answer's log-probability", depth, "Nats")
+            row[1].set_ylim(top=min(row[1].get_ylim()[1], -0.03 * row[1].get_ylim()[0]))  # no probability exceeds 1
+        for control in () if controls is None else controls[controls["task"] == task].itertuples():
+            name, style = _CONTROLS[control.control]
+            several = (
+                {"color": palette[control.model], "label": f"{control.model}, {name.lower()}"}
+                if len(models) > 1
+                else {}
+            )
+            row[0].axhline(control.accuracy, linestyle=style, linewidth=1, **{"color": GREY, "label": name} | several)
         if len(remedies):
-            _changes(row[2], remedies[(remedies["task"] == task) & (remedies["measure"] == "accuracy")], series)
+            _changes(row[-1], remedies[(remedies["task"] == task) & (remedies["measure"] == "accuracy")], series)
     entries = {
         name: line for panel in axes[:, 0] for line, name in zip(*panel.get_legend_handles_labels(), strict=True)
     }
     figure.legend(entries.values(), entries.keys(), loc="outside right center")
-    trials = " or ".join(map(str, sorted(retrieval.loc[retrieval["remedy"] == PLAIN, "n"].unique())))
+    trials = " to ".join(map(str, retrieval.loc[retrieval["remedy"] == PLAIN, "n"].agg(["min", "max"]).unique()))
     note = f"{trials} trials at each position, decoded greedily. Bands and bars are 95% intervals."
     if len(remedies):
         note += f" Remedies: against the plain model on the same questions, {remedies['trials'].max()} trials."

@@ -1,6 +1,7 @@
 """Retrieval by position: curves, their shape, and what each remedy changed.
 
 A trial's questions share a context or a query, so whatever spans positions takes the trial as its unit.
+A request that failed has no score, and counts nowhere but in `failed`.
 """
 
 from collections.abc import Iterator
@@ -13,11 +14,15 @@ from scipy import stats
 
 from lim.stats.intervals import Estimate, t_interval
 from lim.stats.regions import regions
+from lim.stats.shares import Lowest, share
 
 PLAIN = "none"
 CELL = ["task", "context_length"]
 #: A flat curve counts as failing everywhere up to this accuracy, and as failing nowhere from 1 less this.
 FLOOR = 0.1
+#: A model is reliable at a length when its accuracy is at least this, over all and in each region.
+RELIABLE = 0.8
+REGIONS = ("start", "middle", "end")
 #: Each measure's column in the answers.
 MEASURES = {"accuracy": "correct", "log_p": "log_p"}
 #: The first entry whose pairs (lower, higher) are all clear names the shape.
@@ -35,14 +40,32 @@ _SHAPES = (
 
 def retrieval_table(answers: pd.DataFrame) -> pd.DataFrame:
     """Accuracy with Clopper and Pearson's interval, and the answer's mean log-probability with Student's."""
-    keys, rows = [*CELL, "items", "remedy", "position"], []
-    for values, group in answers.groupby(keys, sort=False):
-        low, high = stats.binomtest(int(group["correct"].sum()), len(group)).proportion_ci(method="exact")
-        accuracy = {"n": len(group), "accuracy": group["correct"].mean(), "low": low, "high": high}
-        log_p = dict(zip(("log_p", "log_p_low", "log_p_high"), t_interval(group["log_p"]), strict=True))
-        rows.append({**dict(zip(keys, values, strict=True)), **accuracy, **log_p, "cut": int(group["cut"].sum())})
-    table = pd.DataFrame(rows).sort_values([*CELL, "remedy", "position"], key=_plain_first, ignore_index=True)
-    return table[[*CELL, *(name for name in table if name not in (*CELL, "items")), "items"]]
+    table = _scores(answers, [*CELL, "items", "remedy", "position"])
+    table = table.sort_values([*CELL, "remedy", "position"], key=_plain_first, ignore_index=True)
+    later = ["items", "failed", "accuracy_strict", "tokens"]
+    return table[[*CELL, *(name for name in table if name not in (*CELL, *later)), *later]]
+
+
+def control_table(answers: pd.DataFrame) -> pd.DataFrame:
+    return _scores(answers, ["task", "control"])
+
+
+def _scores(answers: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    rows = []
+    for values, asked in answers.groupby(keys, sort=False):
+        group = asked[asked["correct"].notna()]
+        row = {
+            "n": len(group),
+            **dict.fromkeys(("accuracy", "low", "high", "log_p", "log_p_low", "log_p_high"), np.nan),
+        }
+        if len(group):
+            low, high = stats.binomtest(int(group["correct"].sum()), len(group)).proportion_ci(method="exact")
+            row |= {"accuracy": group["correct"].mean(), "low": low, "high": high}
+            row |= dict(zip(("log_p", "log_p_low", "log_p_high"), t_interval(group["log_p"]), strict=True))
+        row |= {"cut": int(group["cut"].sum()), "failed": len(asked) - len(group)}
+        row |= {"accuracy_strict": group["correct_strict"].astype(float).mean(), "tokens": group["tokens"].mean()}
+        rows.append(dict(zip(keys, values, strict=True)) | row)
+    return pd.DataFrame(rows)
 
 
 def mean_difference(differences: Any, measure: str, tests: int = 1) -> Estimate:
@@ -52,7 +75,9 @@ def mean_difference(differences: Any, measure: str, tests: int = 1) -> Estimate:
     two imaginary trials, half of one at each extreme and one at zero (Agresti and Min's adjustment).
     """
     values = np.asarray(differences, dtype=float)
-    mean, count = float(values.mean()), len(values)
+    if not (count := len(values := values[~np.isnan(values)])):
+        return Estimate(np.nan)
+    mean = float(values.mean())
     if count < 2:
         return Estimate(mean)
     centre, error = mean, values.std(ddof=1) / np.sqrt(count)
@@ -66,28 +91,54 @@ def mean_difference(differences: Any, measure: str, tests: int = 1) -> Estimate:
 
 
 def shape_table(answers: pd.DataFrame) -> pd.DataFrame:
-    """For each task, length and measure of the plain model: the shape, its size and the worst position."""
-    rows = []
-    for labels, plain in _cells(answers[answers["remedy"] == PLAIN]):
+    """For each task, length and measure of the plain model: the shape, its size and the worst position.
+
+    `gap_low` is how far some region surely lies below another. That holds for all tasks and lengths at once.
+    A curve with a position at which every request failed has no row.
+    """
+    rows, cells = [], list(_cells(answers[answers["remedy"] == PLAIN]))
+    for labels, plain in cells:
         grids = {m: plain.pivot(index="trial", columns="position", values=c).astype(float) for m, c in MEASURES.items()}
         for measure, grid in grids.items():
-            means = grid.mean()
+            if (means := grid.mean()).isna().any():
+                continue
             worst = np.lexsort([grids["log_p"].mean(), means.round(6)])[0]  # the log-probability breaks ties
             extremes = {"worst_position": means.index[worst], "worst": means.iloc[worst], "best": means.max()}
-            shape = _shape(grid.to_numpy(), measure, worst)
+            parts = {name: _mean(grid.iloc[:, own]) for name, own in regions(1, len(means))._asdict().items()}
+            parts = {name: part for name, part in parts.items() if not np.isnan(part).all()}
+            shape = _shape(grid, parts, measure, worst)
+            gaps = (
+                mean_difference(one - other, measure, 3 * len(cells)) for one, other in permutations(parts.values(), 2)
+            )
+            extremes["gap_low"] = pd.Series([gap.low for gap in gaps]).max()
+            if measure == "accuracy":
+                extremes["weakest_low"] = _weakest(grid).low
             rows.append({**labels, "measure": measure, "trials": len(grid), "mean": means.mean(), **shape, **extremes})
-    return pd.DataFrame(rows)
+    sizes = ["shape", "lower", "higher", "size", "low", "high", *REGIONS]
+    columns = [*CELL, "items", "measure", "trials", "mean", *sizes, "worst_position", "worst", "best"]
+    return pd.DataFrame(rows, columns=[*columns, "gap_low", "weakest_low"])
 
 
-def _shape(grid: np.ndarray, measure: str, worst: int) -> dict[str, Any]:
+def _mean(grid: pd.DataFrame) -> np.ndarray:
+    """Each trial's mean over those of the positions that have a score."""
+    return grid.mean(axis="columns").to_numpy(dtype=float)
+
+
+def _weakest(grid: pd.DataFrame) -> Estimate:
+    """The accuracy in the region where it is lowest."""
+    parts = (grid.iloc[:, own].to_numpy() for own in regions(1, grid.shape[1]))
+    shares = [share(np.nan_to_num(part), np.zeros(len(part)), ~np.isnan(part)) for part in parts if part.size]
+    return Lowest(shares).estimate()
+
+
+def _shape(grid: pd.DataFrame, parts: dict[str, np.ndarray], measure: str, worst: int) -> dict[str, Any]:
     """From [trial, position]. `size` is how far the places named `lower` lie below those named `higher`."""
-    count = grid.shape[1]
-    parts = {name: grid[:, own].mean(axis=1) for name, own in regions(1, count)._asdict().items() if grid[:, own].size}
-    means = {name: parts[name].mean() if name in parts else np.nan for name in ("start", "middle", "end")}
+    count, overall = grid.shape[1], grid.mean().mean()
+    means = {name: np.nanmean(parts[name]) if name in parts else np.nan for name in REGIONS}
     # Three pairs of regions and the worst position are looked at, and share the 5% of false alarms.
     gaps = {(a, b): mean_difference(parts[b] - parts[a], measure, tests=4) for a, b in permutations(parts, 2)}
     clear = {pair for pair, gap in gaps.items() if gap.low > 0}
-    dip = np.delete(grid, worst, axis=1).mean(axis=1) - grid[:, worst]
+    dip = _mean(grid.drop(columns=grid.columns[worst])) - grid.iloc[:, worst].to_numpy()
     shape, pairs = next(((name, pairs) for name, pairs in _SHAPES if pairs <= clear), ("uneven", set()))
     if not pairs or shape in ("rises", "falls"):
         pairs = {max(clear or gaps, key=lambda pair: gaps[pair].value)}
@@ -96,9 +147,9 @@ def _shape(grid: np.ndarray, measure: str, worst: int) -> dict[str, Any]:
     if not clear:
         if mean_difference(dip, measure, tests=4 * count).low > 0:
             shape, lower, higher, difference = "dip", ["worst position"], ["other positions"], dip
-        elif measure == "accuracy" and grid.mean() <= FLOOR:
+        elif measure == "accuracy" and overall <= FLOOR:
             shape = "fails_everywhere"
-        elif measure == "accuracy" and min(part.mean() for part in parts.values()) >= 1 - FLOOR <= grid.mean():
+        elif measure == "accuracy" and np.nanmin([*means.values()]) >= 1 - FLOOR <= overall:
             shape = "fails_nowhere"
         else:
             shape = "no_clear_effect"
@@ -115,7 +166,10 @@ def remedy_table(answers: pd.DataFrame) -> pd.DataFrame:
         for remedy, tried in cell[cell["remedy"] != PLAIN].groupby("remedy", sort=False):
             both = tried.merge(plain, on=["trial", "position"], suffixes=("", "_plain"))
             for measure, column in MEASURES.items():
-                after, before = both.groupby("trial")[[column, f"{column}_plain"]].mean().to_numpy().T
+                scored = both.set_index("trial")[[column, f"{column}_plain"]].dropna().astype(float)
+                if scored.empty:
+                    continue
+                after, before = scored.groupby("trial").mean().to_numpy().T
                 change = mean_difference(after - before, measure)
                 effect = "helped" if change.low > 0 else "hurt" if change.high < 0 else "unclear"
                 rows.append(

@@ -7,16 +7,25 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from lim.instruments.retrieval.questions import Question
+from lim.instruments.retrieval.scoring import UNSPACED
 
 _SATURATION, _LENGTH_WEIGHT = 1.2, 0.75
 
 
+def terms(text: str) -> list[str]:
+    """Words; in a script without spaces, each character and each pair of neighbours."""
+    found = re.findall(rf"[^\W{UNSPACED}]+", text.lower())
+    for run in re.findall(rf"[{UNSPACED}]+", text):
+        found += [*run, *(run[index : index + 2] for index in range(len(run) - 1))]
+    return found
+
+
 def bm25(items: Sequence[str], query: str) -> list[float]:
     """Okapi BM25 with Lucene's inverse document frequency, counted over these items alone."""
-    bags = [Counter(re.findall(r"\w+", item.lower())) for item in items]
+    bags = [Counter(terms(item)) for item in items]
     mean_length = sum(bag.total() for bag in bags) / len(bags) or 1
     scores = [0.0] * len(bags)
-    for word in dict.fromkeys(re.findall(r"\w+", query.lower())):
+    for word in dict.fromkeys(terms(query)):
         holders = sum(word in bag for bag in bags)
         rarity = math.log(1 + (len(bags) - holders + 0.5) / (holders + 0.5))
         for index, bag in enumerate(bags):

@@ -15,21 +15,11 @@ from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
 from lim.backends.attention import attention_modules, implementation
-from lim.models.families import ROTARY
+from lim.instruments.retrieval.remedies import PLAIN_LAYERS
 
-#: The first layers keep their positions.
-PLAIN_LAYERS = 2
 #: A head picks out a token when it gives it this many times its mean attention.
 _STANDOUT = 3
 _NAME = "lim_rotary"
-
-
-def why_not_rotary(config: Any) -> str | None:
-    """The reason that a model cannot take this remedy, if there is one."""
-    if config.model_type not in ROTARY:
-        rotary = getattr(config, "rope_parameters", None) or getattr(config, "rotary_dim", None)
-        return f"{config.model_type} has {'an untested kind of' if rotary else 'no'} rotary positions"
-    return f"it has only {config.num_hidden_layers} layers" if config.num_hidden_layers <= PLAIN_LAYERS else None
 
 
 @contextmanager

@@ -83,29 +83,29 @@ class _Dropper:
             earlier = self.prefixes[:, : self.cached] if self.cached else ids[:, :0]
             self.prefixes = torch.cat([earlier, terms.cumsum(1) + (earlier[:, -1:] if self.cached else 0)], dim=1)
 
-    def dropped(self, layer: int, heads: int) -> torch.Tensor:
-        """[batch, head, query, 1]: where the drop applies.
+    def dropped(self, layer: int, heads: int, queries: int) -> torch.Tensor:
+        """[batch, head, query, 1]: where the drop applies. Gemma 4's last layers read only the last queries.
 
         A draw is a hash of the seed, the head and the tokens so far. So it differs between trials, yet is
         the same with or without a cache and in any batch, which a stream of random numbers would not be.
         """
-        real = (self.places[:, None, self.cached :, None] > 0).expand(-1, heads, -1, -1)
+        real = (self.places[:, None, -queries:, None] > 0).expand(-1, heads, -1, -1)
         if self.ablation.rate in (0, 1):
             return real & bool(self.ablation.rate)
         salts = _scramble(_scramble(torch.tensor(self.ablation.seed)) + layer)
         salts = _scramble(salts + torch.arange(heads)).to(real.device)
-        draws = _scramble(self.prefixes[:, None, self.cached :, None] + salts[:, None, None])
+        draws = _scramble(self.prefixes[:, None, -queries:, None] + salts[:, None, None])
         return real & (draws < int(self.ablation.rate * _PRIME))
 
     def edit_weights(self, layer: int, weights: torch.Tensor) -> torch.Tensor:
         if layer not in self.layers:
             return weights
-        mode, heads = self.ablation.mode, weights.shape[1]
-        self.mass.rows += heads * int((self.places[:, self.cached :] > 0).sum())
+        mode, (heads, queries) = self.ablation.mode, weights.shape[1:3]
+        self.mass.rows += heads * int((self.places[:, -queries:] > 0).sum())
         if mode == "layer":
-            self._count(heads * self.dropped(layer, 1).sum())
+            self._count(heads * self.dropped(layer, 1, queries).sum())
             return weights
-        dropped = self.dropped(layer, heads).to(weights.device)  # the layers of a large model lie on several cards
+        dropped = self.dropped(layer, heads, queries).to(weights.device)  # a large model lies on several cards
         if mode == "head":
             chosen = torch.tensor([(layer, head + 1) in self.ablation.heads for head in range(heads)])
             dropped = dropped & chosen[:, None, None].to(weights.device)
@@ -129,7 +129,7 @@ class _Dropper:
 
     def edit_output(self, layer: int, _: Any, __: Any, output: Any) -> Any:
         state = hidden_state(output)
-        return with_hidden_state(output, state * ~self.dropped(layer, 1)[:, 0].to(state.device))
+        return with_hidden_state(output, state * ~self.dropped(layer, 1, state.shape[1])[:, 0].to(state.device))
 
     def _column(self, keys: int) -> torch.Tensor:
         """[batch, 1, 1, key]: true at the ablated token."""

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from transformers import DynamicCache
 
 from lim.backends.attention import visited_attention
 from lim.backends.device import device_of, in_batches
-from lim.errors import LimError
+from lim.backends.reader import Reader
+from lim.errors import LimError, UnsuitableError
 from lim.progress import progress
 
 #: Gu et al. (2024) count a head as a sink in a sample when its alpha over 64 tokens exceeds 0.3.
@@ -20,6 +22,8 @@ SHARE_TOKENS, SHARE_THRESHOLD = 64, 0.3
 #: The heads whose attention maps are kept, and the tokens that a map covers.
 MAPPED_HEADS, MAPPED_TOKENS = 4, 192
 _BATCH_TOKENS = 1024
+#: A longer sequence is read so many tokens at a time, and then its memory grows with its length alone.
+_CHUNK = 256
 
 
 @dataclass(frozen=True)
@@ -87,20 +91,31 @@ def _read(
     ids = torch.nn.utils.rnn.pad_sequence([torch.tensor(sequence) for sequence in sequences], batch_first=True)
     counted = (torch.arange(ids.shape[1]) < torch.tensor(spans)[..., None]).double()
     shown = min(mapped, ids.shape[1])
-    found = {}
+    found: dict[int, tuple[np.ndarray, torch.Tensor]] = {}
+    start = 0
 
     def visit(layer: int, weights: torch.Tensor) -> torch.Tensor:
-        alpha = torch.einsum("bhq,sbq->sbh", weights[..., 0].cpu().double(), counted) / counted.sum(-1, keepdim=True)
+        if weights.shape[2] != min(step, ids.shape[1] - start) or weights.shape[3] < start + weights.shape[2]:
+            raise UnsuitableError(f"architecture {model.config.model_type} does not attend from token to token")
+        own = counted[..., start : start + step]
+        alpha = torch.einsum("bhq,sbq->sbh", weights[..., 0].cpu().double(), own) / counted.sum(-1, keepdim=True)
+        if start:
+            found[layer] = found[layer][0] + alpha.numpy(), found[layer][1]
+            return weights
         real = counted[0, :, None, :shown, None].float().to(weights.device)
         summed = (weights[:, :, :shown, :shown] * real).sum(0).cpu()
         found[layer] = alpha.numpy(), torch.nn.functional.pad(summed, (0, mapped - shown, 0, mapped - shown))
         return weights
 
+    chunked = ids.shape[1] > _BATCH_TOKENS and Reader(model).reads_in_parts(_CHUNK, ids.shape[1])
+    step, memory = (_CHUNK, {"cache": DynamicCache()}) if chunked else (ids.shape[1], {})
     with visited_attention(model, visit):
         ids = ids.long().to(device_of(model))
-        model.base_model(input_ids=ids, attention_mask=torch.ones_like(ids), use_cache=False)
+        for start in range(0, ids.shape[1], step):
+            seen = torch.ones_like(ids[:, : start + step])
+            model.base_model(input_ids=ids[:, start : start + step], attention_mask=seen, use_cache=chunked, **memory)
     if not found:
-        raise LimError(f"architecture {model.config.model_type} does not reveal its attention weights")
+        raise UnsuitableError(f"architecture {model.config.model_type} does not reveal its attention weights")
     return found
 
 

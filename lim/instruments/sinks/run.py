@@ -14,7 +14,11 @@ def prepare(outline: Outline, settings: TextSinkSettings, given: Given) -> list[
     if not outline.has_attention:
         raise UnsuitableError(f"{outline.name}: has no attention, and so no sinks")
     text, source = " ".join(given.texts.values()), ", ".join(given.texts)
-    return token_chunks(text, source, outline, settings.length, settings.samples)
+    if not settings.start_token:
+        return token_chunks(text, source, outline, settings.length, settings.samples)
+    if (start := outline.tokenizer.bos_token_id) is None:
+        raise UnsuitableError(f"{outline.name}: has no start token")
+    return [[start, *chunk[:-1]] for chunk in token_chunks(text, source, outline, settings.length, settings.samples)]
 
 
 def run(model: Pretrained, chunks: list[list[int]], work: Work) -> None:

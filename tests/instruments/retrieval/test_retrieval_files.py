@@ -89,7 +89,7 @@ def test_a_bad_file_gets_one_line_before_any_work(text, cause, tmp_path):
 def test_an_answer_counts_later_in_the_reply(tmp_path):
     model = StandIn(lambda text: " It is v2, I think."[len(text.partition("Answer:")[2]) :])
     answers = lim.retrieve(model, tokenizer=TOKENIZER, data=saved(tmp_path, [PAIRS])).answers
-    assert answers[["reply", "correct"]].drop_duplicates().to_numpy().tolist() == [[" It is v2", True]]
+    assert answers[["reply", "correct"]].drop_duplicates().to_numpy().tolist() == [[" It is v2, I think.", True]]
 
 
 def test_the_command_decodes_as_transformers_does(tmp_path):

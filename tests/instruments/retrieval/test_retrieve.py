@@ -34,7 +34,8 @@ def test_the_summary_says_just_where_a_stand_in_fails(fails, finding, worst):
     assert result.retrieval["accuracy"].tolist() == [0 if fails(place / 9) else 1 for place in range(10)]
     assert finding in result.summary[0]
     assert re.search(worst, result.summary[2])
-    assert len(result.summary) == 3
+    assert ("It is reliable" in result.summary[3]) == (finding == "fails nowhere")
+    assert result.summary[4].startswith("No place" if "fails" in finding else "Put the best document")
 
 
 def made_up(accuracy, trials=40, seed=0, log_p=0.0):
@@ -42,7 +43,8 @@ def made_up(accuracy, trials=40, seed=0, log_p=0.0):
     trial, position = np.indices((trials, len(accuracy)))
     values = {"correct": rng.random(trial.shape) < accuracy, "log_p": rng.normal(log_p, 1, trial.shape)}
     columns = {name: column.ravel() for name, column in {"trial": trial, "position": position + 1, **values}.items()}
-    return pd.DataFrame(columns).assign(task="needle", context_length=99, items=len(accuracy), remedy="none", cut=False)
+    about = {"task": "needle", "context_length": 99, "tokens": 95, "items": len(accuracy), "remedy": "none"}
+    return pd.DataFrame(columns).assign(**about, cut=False, correct_strict=columns["correct"])
 
 
 @pytest.mark.parametrize(
