@@ -8,7 +8,7 @@ TORCH ?= auto
 READY := .venv/installed
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: all setup test test-slurm bench gpu-check findings equivalent lint
+.PHONY: all setup test test-slurm bench gpu-check findings families equivalent lint
 
 # Snakemake's default scheduler solves an integer program after each job, which takes longer than many jobs do.
 all: $(READY)
@@ -40,6 +40,9 @@ gpu-check:
 
 findings: $(READY)
 	.venv/bin/python scripts/findings.py
+
+families: $(READY)
+	.venv/bin/python scripts/families.py
 
 equivalent: $(READY)
 	.venv/bin/python scripts/equivalent.py

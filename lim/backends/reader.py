@@ -11,6 +11,7 @@ from transformers import DynamicCache
 
 from lim.backends.device import device_of, in_batches
 from lim.backends.limits import rotary_switch
+from lim.models.families import UNCACHED
 
 #: The tokens that are guessed ahead, and the least and the most that a guess must match before them.
 _GUESSED, _MATCHED = 8, (2, 6)
@@ -31,7 +32,8 @@ def end_tokens(model: Any, tokenizer: Any) -> list[int]:
 def has_plain_cache(model: Any) -> bool:
     """Whether all that it remembers is keys and values. A recurrent state cannot be wound back, nor skip padding."""
     kinds = set(getattr(model.config.get_text_config(), "layer_types", None) or ())
-    return not getattr(model, "_is_stateful", False) and kinds <= {"full_attention", "sliding_attention"}
+    recurrent = getattr(model, "_is_stateful", False) or model.config.model_type in UNCACHED
+    return not recurrent and kinds <= {"full_attention", "sliding_attention"}
 
 
 class Reader:
@@ -55,7 +57,7 @@ class Reader:
     def reads_alike(self, one: int, other: int) -> bool:
         """Whether passes of these two lengths give the same values for the tokens that they share."""
         if self._switch is None or one == other:
-            return True
+            return one == other or self._model.config.model_type not in UNCACHED
         kind, limit = self._switch
         return max(one, other) <= limit or (kind == "longrope" and min(one, other) > limit)
 

@@ -6,6 +6,7 @@ from transformers import AutoModelForCausalLM, AutoModelForMultimodalLM
 from transformers.models.auto import modeling_auto
 
 from lim.errors import LimError
+from lim.models.families import BOTH_WAYS
 
 
 def auto_class(config: Any) -> Any:
@@ -17,7 +18,8 @@ def require_causal(name: str, config: Any, own_code: bool) -> None:
     kind = config.model_type
     known = kind in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES or _is_wrapper(config)
     # Encoders such as BERT have a causal class too, which attends both ways unless the config says otherwise.
-    encoder = kind in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES and not getattr(config, "is_decoder", False)
+    masked = kind in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES or kind in BOTH_WAYS
+    encoder = masked and not getattr(config, "is_decoder", False)
     if getattr(config, "is_encoder_decoder", False) or encoder or not (known or own_code):
         raise LimError(f"{name}: its architecture, {kind}, is not a decoder-only language model")
 
