@@ -69,7 +69,7 @@ _OWN_SIZES: dict[str, dict[str, Any]] = {
 
 
 def _shrunk(config: Any) -> dict[str, Any]:
-    keys, layers = {}, getattr(config, "num_hidden_layers", None)
+    keys, layers = dict[str, Any](), getattr(config, "num_hidden_layers", None)
     for name, value in vars(config).items():
         size = next((size for pattern, size in _SIZES.items() if re.fullmatch(pattern, name)), None)
         if hasattr(value, "to_dict"):

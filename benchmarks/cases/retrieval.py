@@ -8,7 +8,10 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from time import sleep
 from typing import Any
+
+import pandas as pd
 
 import lim
 from benchmarks.harness import Comparison, Growth
@@ -26,8 +29,6 @@ _SERVE = "from tests.support.server import serving\nwith serving(lambda _: '0', 
 
 def _answers(model: Any, settings: RetrievalSettings, given: Given) -> Any:
     """From settings to stored answers, with the pieces that let it resume."""
-    import pandas as pd
-
     with TemporaryDirectory() as folder:
         pieces = Pieces(Path(folder, "pieces") if model.concurrency > 1 else None)
         Measurement(run, model.outline, settings, given).run(model, Path(folder), pieces)
@@ -100,8 +101,6 @@ def _prompts(outline: Any, settings: RetrievalSettings) -> Iterator[Any]:
 
 def long_prompts() -> Comparison:
     """The peer is a clock: a second for each prompt."""
-    from time import sleep
-
     outline = Server("planted", Served(endpoint="http://127.0.0.1", tokenizer=MODEL), offline=True).outline
     settings = RetrievalSettings(tasks=("key_value",), lengths=(128_000,), trials=2)
 

@@ -14,6 +14,7 @@ from lim.registry import added_instruments, load_instrument
 BuiltInTask = Literal["key_value", "needle", "multi_needle", "chain", "near_miss", "indirect"]
 Remedy = Literal["reorder", "rotary", "sink_ablation", "all"]
 QUESTION_FILES = ("data", "distractors", "template")
+COLUMNS = ("question", "answer", "passage", "title")
 Ratio = Annotated[float, Field(ge=0.1, le=10)]
 
 
@@ -53,7 +54,7 @@ class RetrievalSettings(AskingSettings):
     needles: int = Field(default=3, ge=2, le=16)
     hops: int = Field(default=2, ge=2, le=16)
     #: The names of a data file's columns, where they are not these.
-    columns: dict[Literal["question", "answer", "passage", "title"], str] = Field(default_factory=dict)
+    columns: dict[str, str] = Field(default_factory=dict)
     #: Whether questions on documents are also put without any, and with the right one alone.
     controls: bool = True
 
@@ -73,6 +74,8 @@ class RetrievalSettings(AskingSettings):
     def _consistent(self) -> Self:
         if len(sizes := [name for name in ("lengths", "items", "up_to") if getattr(self, name)]) > 1:
             raise ValueError(f"give {sizes[0]} or {sizes[1]}, not both")
+        for role in set(self.columns) - set(COLUMNS):
+            raise ValueError(f"columns: {unknown('role', role, COLUMNS)}")
         if self.rotary_ratios[0] > self.rotary_ratios[1]:
             raise ValueError("rotary_ratios runs from the smaller ratio to the larger")
         return self

@@ -27,8 +27,8 @@ class Findings:
     @cached_property
     def doubts(self) -> dict[str, list[str]]:
         """The sentences with which a summary opens to warn of its own numbers."""
-        doubts = getattr(self._report, "doubts", lambda *_: [])
-        return {run.model: doubts(run, self.own[run.model]) for run in self.runs}
+        doubts = getattr(self._report, "doubts", None)
+        return {run.model: doubts(run, self.own[run.model]) if doubts else [] for run in self.runs}
 
     @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:

@@ -93,7 +93,10 @@ def _parts(model: str, settings: AuditSettings, texts: list[Text]) -> dict[str, 
 
 def _served(name: str, settings: AuditSettings) -> dict[str, Node]:
     """The parts that need only replies. Their jobs mostly wait, and are taken to do so for ten minutes."""
-    own = {"retrieval": {"retrieval": settings.retrieval, **_contents(settings)}, "recall": {"recall": settings.recall}}
+    own: dict[str, dict[str, Any]] = {
+        "retrieval": {"retrieval": settings.retrieval, **_contents(settings)},
+        "recall": {"recall": settings.recall},
+    }
     return {
         part: run_node(
             f"audit_{part}",

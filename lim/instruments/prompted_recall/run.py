@@ -75,7 +75,7 @@ def run(model: Backend, _prepared: None, work: Work) -> None:
     table = pd.DataFrame(events, columns=_EVENT_COLUMNS).assign(decoding="greedy")
     table.to_parquet(work.out / "events.parquet", index=False)
     pd.DataFrame(replies).to_parquet(work.out / "replies.parquet", index=False)
-    if failed := sum(row["failed"] for row in replies):
+    if failed := [row["failed"] for row in replies].count(True):
         work.facts[FAILED] = failed
 
 

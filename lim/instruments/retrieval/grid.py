@@ -165,7 +165,8 @@ class _Filler(_Sizer):
                 left -= cost
             elif (passed := passed + 1) == _PASSED_OVER:
                 break
-        while len(chosen) > 1 and (excess := (size := self._size(trial, chosen)) - length) > 0:
+        while len(chosen) > 1 and (size := self._size(trial, chosen)) > length:
+            excess = float(size - length)
             while excess > 0 and len(chosen) > 1:
                 excess -= self._count(chosen.pop()) + around
         if len(chosen) < 2 and (not chosen or (size := self._size(trial, chosen)) > length):

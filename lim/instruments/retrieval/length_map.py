@@ -1,5 +1,7 @@
 """A map of accuracy by the answer's position and the prompt's length."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
@@ -41,7 +43,7 @@ def _map(axes: Axes, rows: pd.DataFrame) -> None:
         curve = rows[rows["context_length"] == length]
         depth = (100 * (curve["position"] - 1) / (curve["items"] - 1)).to_numpy()
         edges = np.array([-5, *(depth[1:] + depth[:-1]) / 2, 105])
-        cells = {"cmap": _SCALE.cmap, "norm": _SCALE.norm, "edgecolors": "white", "linewidth": 0.5}
+        cells: dict[str, Any] = {"cmap": _SCALE.cmap, "norm": _SCALE.norm, "edgecolors": "white", "linewidth": 0.5}
         axes.pcolormesh(edges, [height - 0.5, height + 0.5], [curve["accuracy"]], **cells)
         for x, accuracy in zip((edges[1:] + edges[:-1]) / 2, curve["accuracy"], strict=True):
             if len(curve) <= _MOST_NUMBERED and not np.isnan(accuracy):

@@ -10,12 +10,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from lim.config.audit import COLUMNS
 from lim.errors import LimError
 from lim.formats.json_lines import is_json, read_passages, read_records
 from lim.formats.sheets import column_name, read_sheet
 from lim.instruments.retrieval.scoring import as_spelt, named
 
-ROLES = ("question", "answer", "passage", "title")
 _TABLES = {".csv", ".tsv", ".xlsx", ".parquet"}
 Row = tuple[str, dict[str, Any]]
 
@@ -53,7 +53,7 @@ class Contents:
 
 
 def read_questions(path: Path, columns: Mapping[str, str]) -> Contents:
-    names = {role: column_name(columns.get(role, role)) for role in ROLES}
+    names = {role: column_name(columns.get(role, role)) for role in COLUMNS}
     needed = [name for role, name in names.items() if role != "title" or role in columns]
     rows = read_records(path) if is_json(path) else _table_rows(path, needed)
     where, first = rows[0]
@@ -67,7 +67,7 @@ def read_questions(path: Path, columns: Mapping[str, str]) -> Contents:
         raise LimError(f"{where}: has {liu}no '{missing[0]}'; --columns names the question, answer and passage")
     records, spare = [], []
     for where, row in rows:
-        question, answer, text, title = (row.get(names[role]) for role in ROLES)
+        question, answer, text, title = (row.get(names[role]) for role in COLUMNS)
         if _is_empty(question) and _is_empty(answer):
             spare += [] if _is_empty(text) else [_passage(where, text, title)]
         else:

@@ -90,10 +90,10 @@ def run(model: Any, cells: list[Cell], work: Work) -> None:
             failures += [row["error"] for row in rows if row["error"]]
             asked, characters = asked + len(rows), characters + sum(len(row["prompt"]) for row in rows)
             if characters > _HELD:
-                append(_frames(held))
+                append(_frames(held, local))
                 held, characters = {}, 0
             bar.update(len(rows))
-        append(_frames(held))
+        append(_frames(held, local))
     if len(failures) == asked:
         raise ServerError(f"{model.outline.name}: every request failed, the last with {failures[-1]}")
     work.facts.update(untried=untried, ablated_heads=mask and mask.heads)
@@ -101,8 +101,8 @@ def run(model: Any, cells: list[Cell], work: Work) -> None:
         work.facts[FAILED] = len(failures)
 
 
-def _frames(held: dict[str, list[dict[str, Any]]]) -> dict[str, pd.DataFrame]:
-    scores = dict.fromkeys(("correct", "correct_strict"), "boolean")  # a failed request has none
+def _frames(held: dict[str, list[dict[str, Any]]], local: bool) -> dict[str, pd.DataFrame]:
+    scores = dict.fromkeys(("correct", "correct_strict"), bool if local else "boolean")  # a failed request has none
     return {table: pd.DataFrame(rows).astype(scores) for table, rows in held.items()}
 
 
@@ -130,7 +130,7 @@ def _rounds(cells: list[Cell], remedies: list[str], settings: RetrievalSettings)
         task, questions = cell.task, cell.questions(trial)
         if settings.controls and isinstance(task, Documents) and cell is cells[0] and remedy == PLAIN:
             for name, question in task.controls(trial).items():
-                labels = {"task": task.name, "control": name}
+                labels: dict[str, Any] = {"task": task.name, "control": name}
                 yield Round("control_answers", f"{name}-{trial}", trial, PLAIN, labels, task, [question])
         if _puts_one(cell, remedy):
             stride = 7 if len(questions) % 7 else 1  # it visits all depths early

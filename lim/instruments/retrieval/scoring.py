@@ -113,9 +113,9 @@ def statement(reply: str, passed_over: Callable[[str], bool], wary: bool = False
         return Statement([lines[first]], first < len(lines) - 1)
     for number, line in enumerate(lines[first + 1 :], first + 1):
         if listed:
-            goes_on = not line.strip() or _ITEM.match(line)
+            goes_on = not line.strip() or bool(_ITEM.match(line))
         else:
-            goes_on = line.strip() and (introduced or _form(line) == _form(lines[first]))
+            goes_on = bool(line.strip()) and (introduced or _form(line) == _form(lines[first]))
         if not goes_on:
             return Statement(lines[first:number], number < len(lines) - 1)
     return Statement(lines[first:], False)

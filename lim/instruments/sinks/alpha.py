@@ -92,7 +92,7 @@ def _read(
     counted = (torch.arange(ids.shape[1]) < torch.tensor(spans)[..., None]).double()
     shown = min(mapped, ids.shape[1])
     found: dict[int, tuple[np.ndarray, torch.Tensor]] = {}
-    start, visited = 0, set()
+    start, visited = 0, set[tuple[int, int]]()
 
     def visit(layer: int, weights: torch.Tensor) -> torch.Tensor:
         if weights.shape[2] != min(step, ids.shape[1] - start) or weights.shape[3] < start + weights.shape[2]:
