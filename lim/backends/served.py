@@ -12,7 +12,7 @@ from typing import Any
 
 from lim.backends.base import Answer, Outline
 from lim.backends.endpoint import Completion, Endpoint
-from lim.backends.prompts import Manner, Prompt, messages, plain_text, thought_and_answer
+from lim.backends.prompts import THOUGHT, Manner, Prompt, messages, plain_text, thought_and_answer
 from lim.backends.threads import in_order
 from lim.config.served import Served
 from lim.errors import LimError, ServerError
@@ -76,7 +76,7 @@ class Server:
     def __init__(self, name: str, settings: Served, offline: bool = False, tokenizer: Any = None) -> None:
         """`offline`, it sends nothing, and its sizes are guesses."""
         self.name, self.concurrency, self._settings, self._offline = name, settings.concurrency, settings, offline
-        self._endpoint, self._thinks = Endpoint(name, settings), False
+        self._endpoint, self._thinks, self._doubted = Endpoint(name, settings), False, False
         #: The server counts `overhead` tokens for any prompt, and `scale` for each rough token.
         self.overhead, self.scale, self._scales = 0, 1.0, list[float]()
         tokenizer = _tokenizer(settings.tokenizer) if settings.tokenizer else tokenizer
@@ -131,6 +131,10 @@ class Server:
             raise ServerError(f"{source}: {self.name} refuses the longest prompt, with {whole.error}; {cure}")
         shorter = replace(longest, request=longest.request[max(40, len(longest.request) // 50) :] or "Hello.")
         fewer = self._counted(shorter).tokens if self._scales else None
+        if self._scales and not (fewer and whole.tokens):
+            warnings.warn(
+                f"{source}: a request failed, so it is not known whether {self.name} reads prompts whole", stacklevel=1
+            )
         if cause := self._cut_short(longest, whole.tokens, stuck=bool(fewer and fewer >= (whole.tokens or math.inf))):
             raise ServerError(f"{source}: {cause}; {cure}")
 
@@ -148,7 +152,7 @@ class Server:
 
     def replies_to(self, prompts: Sequence[Prompt]) -> list[str | None]:
         with in_order(self._answer, prompts, min(len(prompts), self.concurrency)) as answers:
-            return [None if got.error else got.reply for got in answers]
+            return [None if got.error or (got.cut and not got.reply.strip()) else got.reply for got in answers]
 
     def answers_to(self, prompts: Sequence[Prompt], expected: Sequence[str]) -> list[Answer]:
         return [self._answer(prompt) for prompt in prompts]
@@ -162,6 +166,12 @@ class Server:
         if got.cut and not thinking and (got.thinks or reply != got.text.removeprefix(begun)):
             self._thinks = True
             return self._answer(prompt)
+        if got.cut and not (thinking or begun or self._doubted) and isinstance(sent, list):
+            # Where the template opens the thoughts, only their end shows that they are thoughts.
+            longer = self._endpoint.complete(sent, self._room(prompt, budget))
+            self._thinks, self._doubted = self._thinks or THOUGHT in longer.text, THOUGHT not in longer.text
+            if THOUGHT in longer.text:
+                got, (thought, reply) = longer, thought_and_answer(longer.text)
         if error := got.error or self._cut_short(prompt, got.tokens):
             return Answer("", False, math.nan, self.outline.size(prompt), error=error)
         return Answer(reply, got.cut, math.nan, got.tokens or self.outline.size(prompt), got.thought or thought)

@@ -41,4 +41,4 @@ def run(arguments: argparse.Namespace) -> None:
     for why in result.left_out:
         print(f"Left out. {why}.")
     print(f"Wrote {arguments.out / 'report.html'}")
-    check_gap(result, arguments.fail_above)
+    check_gap(result, arguments.fail_above, 1 + len(arguments.others))

@@ -95,7 +95,7 @@ def retrieval_settings(arguments: argparse.Namespace) -> dict[str, Any]:
     )
 
 
-def check_gap(result: Any, allowed: float | None) -> None:
+def check_gap(result: Any, allowed: float | None, models: int = 1) -> None:
     """A curve that could not be judged does not pass."""
     if allowed is None:
         return
@@ -106,7 +106,8 @@ def check_gap(result: Any, allowed: float | None) -> None:
         print(f"lim: in {where}{worst['task']} at {worst['context_length']:,} tokens, {gap}", file=sys.stderr)
         sys.exit(3)
     curves = result.retrieval.filter(["model", "task", "context_length"]).drop_duplicates()
-    if not len(shapes) or shapes["gap_low"].count() < len(curves):
+    left_out = "model" in curves and curves["model"].nunique() < models
+    if left_out or not len(shapes) or shapes["gap_low"].count() < len(curves):
         raise LimError("--fail-above: a curve has too few answers to be judged")
 
 

@@ -126,6 +126,7 @@ def test_without_a_tokenizer_prompts_fill_the_lengths_up_to_the_servers_context(
             lim.retrieve("planted", endpoint=server.url, lengths=4096)
     filled = result.answers["tokens"] / result.answers["context_length"]
     assert set(result.answers["context_length"]) == {512, 1024, 2048} and filled.between(0.85, 1).all()
+    assert {request.body["max_tokens"] for request in measured(server)} == {100}
     assert all(count_tokens(request.text) + request.body["max_tokens"] <= 2048 for request in measured(server))
 
 

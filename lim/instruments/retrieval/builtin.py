@@ -50,8 +50,8 @@ class BuiltIn(Task):
         ]
 
     def score(self, reply: str, question: Question) -> Score:
-        wanted, text = set(_NUMBER.findall(question.answers[0])), whole_numbers(reply).lstrip(MARKUP + "\n")
-        if self.led and (first := re.match(r"\d+", text)):
+        wanted, text = set(_NUMBER.findall(question.answers[0])), whole_numbers(reply).lstrip(MARKUP + ":\n")
+        if self.led and (len(wanted) == 1 or not self.chat) and (first := re.match(r"\d+", text)):
             if not any(number.startswith(first[0]) for number in wanted):
                 return Score(False, True)
             said, *rest = re.split(r"[.!?\n]", text, maxsplit=1)

@@ -1,6 +1,7 @@
 """Retrieval tasks from a user's file. The answer's item moves; nothing else does."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
 from itertools import islice
@@ -15,6 +16,7 @@ from lim.instruments.retrieval.scoring import folded, is_preamble, named, normal
 
 #: The most documents that `items` can ask for. `lengths` has no such limit.
 _MOST_DOCUMENTS = 1000
+_CITATION = re.compile(r"(?i)\bdocuments? ?\[?\d+\]?")
 
 
 class _FromFile(Task):
@@ -126,13 +128,22 @@ class Documents(_FromFile):
         def holds(text: str) -> bool:
             return bool(named(text, question.answers))
 
-        found = statement(reply, lambda line: is_preamble(line) and not holds(line))
-        if not found.lines:
+        def guesses(item: str) -> bool:
+            """An answer may have parts, but they all come from the right passage."""
+            return _is_bare(item) and ":" not in item and not (holds(item) or named(question.gold, [item]))
+
+        # The prompt's own numbers for its documents are no answers, and they change with the position.
+        uncited = reply if _CITATION.search(" ".join(question.answers)) else _CITATION.sub("Document", reply)
+        first = statement(uncited, passed_over := lambda line: is_preamble(line) and not holds(line))
+        if not first.lines:
             return Score(False, False)
+        found = (
+            statement(uncited, passed_over, wary=True) if holds(first.lines[0]) and _is_bare(first.lines[0]) else first
+        )
         said, final = "\n".join(found.lines), found.complete
-        if found.items:  # an answer may have parts, but they all come from the right passage
-            right = holds(said) and all(holds(item) or named(question.gold, [item]) for item in found.items)
-        elif sentence := through_sentence(found.lines[0], holds):
+        if found.items:
+            right = holds(said) and not any(map(guesses, found.items))
+        elif (sentence := through_sentence(found.lines[0], holds)) and not _is_bare(sentence):
             right, said, final = True, sentence, True
         else:
             right = holds(found.lines[0])
@@ -150,6 +161,11 @@ class Documents(_FromFile):
         if answers := _comparable(question.answers):
             return any(answer in normalised(line) for answer in answers)
         return any(answer.lower() in line.lower().split() for answer in question.answers)
+
+
+def _is_bare(text: str) -> bool:
+    """Whether it is too short to be more than an answer, and so could be one of a list."""
+    return len(text.split()) <= 4
 
 
 def _comparable(answers: Sequence[str]) -> list[str]:

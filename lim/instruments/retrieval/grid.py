@@ -99,6 +99,7 @@ class _Sizer:
 
     def by_length(self, length: int) -> Cell:
         """As many items as fit in every trial, so that a position means the same in all."""
+        name, length = length, self._with_room(length)
         items = min(max(16, self.fewest), self.task.most_items)
         for _ in range(3):  # tokens grow almost in proportion to items
             items = max(self.fewest, min(items * length // self._tokens(1, items) + 1, self.task.most_items))
@@ -113,7 +114,15 @@ class _Sizer:
                 unchecked = [trial, *(other for other in self.trials if other != trial)]
         if items == self.task.most_items:  # the task ran out first, and the name must not promise more
             return self.by_items(items)
-        return Cell(self.task, length, items, self._positions(items), len(self.trials))
+        return Cell(self.task, name, items, self._positions(items), len(self.trials))
+
+    def _with_room(self, length: int) -> int:
+        """A chat model words its answer, and may think first, so at the end of its context it is left room for that."""
+        if not (self.task.chat and (context := self.outline.context)):
+            return length
+        return min(
+            length, context - min(self.settings.max_new_tokens + (self.settings.thinking_tokens or 0), context // 2)
+        )
 
     def _positions(self, items: int) -> list[int]:
         room = items // self.task.items_a_position
@@ -147,7 +156,7 @@ class _Filler(_Sizer):
         self._count = cache(outline.count)
 
     def by_length(self, length: int) -> Cell:
-        fillings, sizes = zip(*(self._filled(trial, length) for trial in self.trials), strict=True)
+        fillings, sizes = zip(*(self._filled(trial, self._with_room(length)) for trial in self.trials), strict=True)
         items, name = 1 + median_high(map(len, fillings)), length if max(sizes) >= _FILLED * length else max(sizes)
         return Cell(self.task, name, items, self._positions(items), len(self.trials), fillings)
 

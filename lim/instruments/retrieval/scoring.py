@@ -17,7 +17,9 @@ _APOSTROPHES, _DASHES = "'\u2019\u2018\u02bc\u00b4", "-\u2010\u2011\u2012\u2013\
 _ARTICLE = re.compile(r"\b(?:a|an|the)\b")
 _THOUSANDS = re.compile(r"(?<![\d.])\d{1,3}(?:[,\u00a0\u202f\u2009]\d{3})+(?!\d)")
 _ITEM = re.compile(r"\s*(?:[-*+•|]|\d{1,3}[.)])\s")
-_PREAMBLE = re.compile(r"\s*(?:#.*|```\w*|[\W_]*|(?i:sure|certainly|of course|okay|\W*answer)\W*|.*[:\uff1a][*_\s]*)")
+_PREAMBLE = re.compile(
+    r"\s*(?:#.*|```\w*|[\W_]*|(?i:sure|certainly|of course|okay|\W*answer)\W*|.*[:\uff1a][*_\s]*|.*\bhere is what.*)"
+)
 _SENTENCE_END = re.compile(r"(?<!\d)[.!?。]|[.!?]\s")
 
 
@@ -47,22 +49,25 @@ def whole_numbers(text: str) -> str:
 def folded(text: str) -> str:
     """Words with single spaces, in one case and form. Of punctuation only decimal points stay."""
     bare = unicodedata.normalize("NFKC", whole_numbers(text).replace("\u00b4", "'")).casefold()
+    bare = re.sub(r"(?<!\S)(?<!\d )[-\u2212](?=\d)", "minus ", bare)
     return " ".join(re.sub(r"(?<!\d)\.|\.(?!\d)", " ", bare).translate(_SPACES).split())
 
 
 @lru_cache(maxsize=4096)
 def _pattern(answer: str) -> re.Pattern[str] | None:
-    """Spaces and articles may come and go, but a number is whole, and so is a short word."""
-    if not (words := _ARTICLE.sub(" ", folded(answer)).split()):
+    """Spaces and articles may come and go, and a word may be plural, but numbers and words are whole."""
+    if not (words := _ARTICLE.sub(" ", text := folded(answer)).split()):
         return None
+    words += ["a"] * text.endswith(" a")  # as in "Vitamin A"
     body = _loose(words[0])
     for previous, word in pairwise(words):
         apart = previous[-1].isdigit() and word[0].isdigit() and not re.match(r"\d{3}(?!\d)", word)
         body += (" " if apart else "(?: (?:a|an|the))? ?") + _loose(word)
     first, last = words[0][0], words[-1][-1]
     before = rf"(?<!{_LETTER})" * bool(re.match(_LETTER, first)) + r"(?<!\d\.)" * first.isdigit()
-    short = len("".join(words)) <= 3 and re.match(_LETTER, last)
-    return re.compile(before + body + (r"(?!\.?\d)" if last.isdigit() else rf"(?!{_LETTER})" if short else ""))
+    plural = "(?:e?s)?" * (len("".join(words)) > 3 and len(words[-1]) > 1)
+    word_ends = rf"{plural}(?!{_LETTER})" * bool(re.match(_LETTER, last))
+    return re.compile(before + body + (r"(?:\.0+)?(?!\.?\d)" if last.isdigit() else word_ends))
 
 
 def _loose(word: str) -> str:

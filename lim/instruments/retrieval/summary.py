@@ -87,7 +87,10 @@ def describe_retrieval(model: str, tables: Mapping[str, pd.DataFrame]) -> list[s
         sentences += [
             f"At {row['context_length']:,} tokens it {_finding(row)}: {_accuracies(row)}." for row in reversed(shorter)
         ]
-        sentences += [_reliability(lengths), _advice(lengths)]
+        sentences += [
+            _reliability(lengths, sorted(_only(answers, task=task)["context_length"].unique())),
+            _advice(lengths),
+        ]
     if "controls" in tables and len(controls := tables["controls"].dropna(subset="accuracy")):
         names = {"no_documents": "with no documents", "right_document": "with the right one alone"}
         parts = (
@@ -111,17 +114,20 @@ def _accuracies(row: Row) -> str:
     return f"accuracy is {', '.join(others)} and {last}"
 
 
-def _reliability(lengths: list[Row]) -> str:
+def _reliability(lengths: list[Row], tested: list[int]) -> str:
     def weakest(row: Row) -> float:
         dip = [row["worst"]] * (row["shape"] == "dip")
         return min(value for value in (row["mean"], *dip, *(row[name] for name in _PLACES)) if not math.isnan(value))
 
-    good = list(takewhile(lambda row: weakest(row) >= RELIABLE, lengths))
+    judged = [row for row, length in zip(lengths, tested, strict=False) if row["context_length"] == length]
+    if not judged:
+        return "Too many requests failed to say up to which length it is reliable."
+    good = list(takewhile(lambda row: weakest(row) >= RELIABLE, judged))
     meaning = f"at least {RELIABLE:.0%} right at the start, in the middle and at the end"
     if not good:
         return f"It is not reliable even at {lengths[0]['context_length']:,} tokens, where that means {meaning}."
     found = f"It is reliable up to {good[-1]['context_length']:,} tokens"
-    found += ", the longest length tested" * (len(good) == len(lengths))
+    found += ", the longest length tested" * (len(good) == len(tested))
     low = min(row["weakest_low"] for row in good)
     return f"{found}: {meaning}." + f" More trials would be needed to rule out {low:.0%}." * (not low >= RELIABLE)
 
