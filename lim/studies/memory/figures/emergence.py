@@ -12,7 +12,8 @@ _MOST_ROWS = 8
 
 def draw(points: pd.DataFrame, experiment: str, note: str = "") -> Drawing:
     groups = list(points.groupby(["model", "task", "condition"], sort=False))[:_MOST_ROWS]
-    figure, grid = panels(f"Emergence during training: '{experiment}'", len(groups), 6, size=(2.8, 2.6))
+    profiled = ("primacy", "recency") * bool(points["measure"].str.startswith("layer_").any())
+    figure, grid = panels(f"Emergence during training: '{experiment}'", len(groups), 4 + len(profiled), size=(2.8, 2.6))
     plotted = []
     for ((_, _, condition), rows), row in zip(groups, grid, strict=True):
         plotted += [
@@ -20,11 +21,11 @@ def draw(points: pd.DataFrame, experiment: str, note: str = "") -> Drawing:
         ]
         row[0].set_title(run_title(rows, "" if condition == "default" else condition))
         tested = rows[rows["segment"] == rows["segment"].iloc[0]]
-        plotted += [_layers(axes, tested, name) for axes, name in zip(row[4:], ("primacy", "recency"), strict=True)]
-    for axes in (grid[0, 1], grid[0, 4]):
+        plotted += [_layers(axes, tested, name) for axes, name in zip(row[4:], profiled, strict=True)]
+    for axes in grid[0, 1::3]:
         if axes.get_legend_handles_labels()[0]:
             axes.legend(fontsize=7)
-    more = "Layer panels: conductance at the first or last fifth of the list, as the response begins."
+    more = "Layer panels: conductance at the first or last fifth of the list, as the response begins." * bool(profiled)
     return Drawing(figure, pd.concat(plotted, ignore_index=True), sample_note(points, more, note))
 
 
