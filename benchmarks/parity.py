@@ -104,7 +104,10 @@ def retrieval(_: Path, place: Place, **keys: Any) -> np.ndarray:
 
 def prompted_recall(_: Path, place: Place) -> np.ndarray:
     """The instrument's own code holds no tensor: it asks for replies to a batch of prompts."""
-    replies = load_pretrained(**_pretrained(place)).replies_to([Prompt(text, room=3) for text in ("a b", "cde f")])
+    model, prompts = load_pretrained(**_pretrained(place)), [Prompt(text, room=3) for text in ("a b", "cde f")]
+    replies = model.replies_to(prompts)
+    model.model._is_stateful = True  # as for a recurrent model, which reads them one at a time
+    replies += model.replies_to(prompts)
     return np.array([float(ord(letter)) for letter in "".join(replies)])
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from lim.config.audit import AuditSettings
+from lim.config.audit import AuditSettings, RetrievalSettings
 from lim.config.schema import Config
 from lim.errors import LimError
 from lim.plan.footprint import pretrained_memory, reading_mb
@@ -82,9 +82,7 @@ def _parts(model: str, settings: AuditSettings, texts: list[Text]) -> dict[str, 
     # The last number is the tokens held at once. Retrieval's allowance is for what it was measured to need besides.
     return {
         "sinks": sinks,
-        "retrieval": part(
-            "retrieval", {"retrieval": asked, **keys, **_contents(settings)}, inputs, tokens, 2500 + max(lengths)
-        ),
+        "retrieval": part("retrieval", _questions(settings) | keys, inputs, tokens, 2500 + max(lengths)),
         "recall": part("recall", {"recall": recall}, {}, recalled, 16 * (recall.shots + 2) * 4 * recall.list_length),
         "profile": conductance_node(settings.profile.full(settings.dtype), model, texts[0]),
         **{name: part(name, {name: own}, read, _UNKNOWN_TOKENS, 4096) for name, own in settings.added().items()},
@@ -94,7 +92,7 @@ def _parts(model: str, settings: AuditSettings, texts: list[Text]) -> dict[str, 
 def _served(name: str, settings: AuditSettings) -> dict[str, Node]:
     """The parts that need only replies. Their jobs mostly wait, and are taken to do so for ten minutes."""
     own: dict[str, dict[str, Any]] = {
-        "retrieval": {"retrieval": settings.retrieval, **_contents(settings)},
+        "retrieval": _questions(settings),
         "recall": {"recall": settings.recall},
     }
     return {
@@ -114,11 +112,15 @@ def _modules(name: str) -> tuple[str, ...]:
     return (*(f"{INSTRUMENTS[name]}.run.{own}" for own in RUN_NAMES), f"{INSTRUMENTS[name]}.Settings")
 
 
-def _contents(settings: AuditSettings) -> dict[str, str]:
+def _questions(settings: AuditSettings) -> dict[str, Any]:
+    """The settings of retrieval, and the contents of its files."""
+    asked: RetrievalSettings = settings.retrieval
+    if settings.data and "tasks" not in asked.identity():  # the job would take an audit's default for the user's wish
+        asked = RetrievalSettings.parse({key: value for key, value in asked.resolved().items() if key != "tasks"})
     for role, file in settings.files.items():
         if not Path(file).is_file():
             raise LimError(f"audit.{role}: {file}: no such file")
-    return {role: remembered_digest(Path(file)) for role, file in settings.files.items()}
+    return {"retrieval": asked} | {role: remembered_digest(Path(file)) for role, file in settings.files.items()}
 
 
 def _cost(model: str, dtype: str, tokens: float, longest: int) -> Cost:

@@ -33,10 +33,10 @@ def out(model, tmp_path, monkeypatch):
     """The folder of a run that was interrupted after two of its four trials."""
     trial = retrieval._trial
 
-    def interrupted(loaded, cell, number, *rest):
-        if number == 3:
+    def interrupted(loaded, asked, *rest):
+        if asked.trial == 3:
             raise KeyboardInterrupt
-        return trial(loaded, cell, number, *rest)
+        return trial(loaded, asked, *rest)
 
     monkeypatch.setattr("lim.instruments.findings.Findings.draw", lambda *_: [])
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
@@ -90,12 +90,12 @@ def test_the_key_covers_the_code_of_the_settings(model, story, monkeypatch):
 
 
 def test_with_other_code_it_is_as_a_fresh_run(model, out, tmp_path):
-    reader = shutil.copytree(PACKAGE, tmp_path / "edited" / "lim") / "backends" / "reader.py"
-    source = reader.read_text()
+    edited = shutil.copytree(PACKAGE, tmp_path / "edited" / "lim") / "backends" / "answers.py"
+    source = edited.read_text()
     assert "log_p = float(" in source
-    reader.write_text(source.replace("log_p = float(", "log_p = 2 * float("))
+    edited.write_text(source.replace("log_p = float(", "log_p = 2 * float("))
     subprocess.run(
-        [sys.executable, "-m", "lim", "retrieve", model, "--out", out, *FLAGS], cwd=reader.parents[2], check=True
+        [sys.executable, "-m", "lim", "retrieve", model, "--out", out, *FLAGS], cwd=edited.parents[2], check=True
     )
     expected = 2 * lim.retrieve(model, **SIZE).answers["log_p"]
     assert pd.read_parquet(out / "answers.parquet")["log_p"].tolist() == pytest.approx(expected.tolist(), abs=1e-3)

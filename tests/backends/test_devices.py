@@ -71,11 +71,15 @@ class Slip(TorchFunctionMode):
         ("conductance/patching.py", "conductance and patching"),
         ("backends/reader.py", "retrieval and its remedies"),
         ("retrieval/rotary.py", "retrieval and its remedies"),
-        ("backends/generation.py", "prompted recall"),
+        ("backends/reader.py", "prompted recall"),  # a batch's tensors are moved by transformers' `generate`
     ],
 )
 def test_a_planted_slip_is_caught(run, file, name):
-    with on_lazy_device(), Slip(file), pytest.raises((RuntimeError, TypeError), match=r"lazy|non-functional tensor"):
+    with (
+        on_lazy_device(),
+        Slip(file),
+        pytest.raises((RuntimeError, TypeError, LimError), match=r"lazy|non-functional tensor"),
+    ):
         run(WORK[name])
 
 
