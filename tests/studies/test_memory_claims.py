@@ -229,6 +229,7 @@ def test_a_runs_summary_has_each_seeds_own_alpha_and_drop(plant):
             json.dumps(dict.fromkeys(("parameters", "steps", "loss", "floor", "gap"), 1))
         )
         pd.DataFrame({"segment": ["free"], "decoding": "greedy", "cut": False}).to_parquet(folder / "trials.parquet")
+        pd.DataFrame({"step": [1], "held_out_gap": [0.5]}).to_csv(folder / "loss.csv")
         pd.DataFrame({"alpha": [0.1, alpha]}).to_csv(folder / "sinks.csv")
         for stage, sources in (planted | {"train": planted["evaluate"]}).items():
             inputs.setdefault(stage, []).extend(sources)

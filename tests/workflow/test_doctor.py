@@ -31,7 +31,7 @@ def test_a_run_stops_for_what_is_missing_and_one_key_goes_on_without_it(results,
 
     (key,) = shlex.split(re.search(r"add (.*) after --config", stopped.stdout)[1])
     assert jobs(snakemake(results, *arguments, key)) == {"page": 1}, "what is left is the smoke preset"
-    assert "This run went without someone/gated, diary." in (results / "results/smoke/report.html").read_text()
+    assert "This run went without diary, someone/gated." in (results / "results/smoke/report.html").read_text()
 
 
 def test_the_doctor_times_some_steps_and_the_plan_takes_their_pace(tmp_path):

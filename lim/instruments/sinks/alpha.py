@@ -92,16 +92,18 @@ def _read(
     counted = (torch.arange(ids.shape[1]) < torch.tensor(spans)[..., None]).double()
     shown = min(mapped, ids.shape[1])
     found: dict[int, tuple[np.ndarray, torch.Tensor]] = {}
-    start, visited = 0, set[tuple[int, int]]()
+    start, visited = 0, dict[tuple[int, int], torch.Tensor]()
 
     def visit(layer: int, weights: torch.Tensor) -> torch.Tensor:
         if weights.shape[2] != min(step, ids.shape[1] - start) or weights.shape[3] < start + weights.shape[2]:
             raise UnsuitableError(f"architecture {model.config.model_type} does not attend from token to token")
-        if (layer, start) in visited:
-            raise UnsuitableError(f"architecture {model.config.model_type} attends more than once in a layer")
-        visited.add((layer, start))
         own = counted[..., start : start + step]
         alpha = torch.einsum("bhq,sbq->sbh", weights[..., 0].cpu().double(), own) / counted.sum(-1, keepdim=True)
+        if (layer, start) in visited:  # DiffLlama works out the same weights twice
+            if torch.equal(alpha, visited[layer, start]):
+                return weights
+            raise UnsuitableError(f"architecture {model.config.model_type} attends more than once in a layer")
+        visited[layer, start] = alpha
         if start:
             found[layer] = found[layer][0] + alpha.numpy(), found[layer][1]
             return weights
