@@ -80,7 +80,7 @@ class _Sizer:
     def __init__(self, task: Task, settings: RetrievalSettings, outline: Outline) -> None:
         self.task, self.settings, self.outline = task, settings, outline
         self.trials, self.fewest = range(1, min(settings.trials, task.most_trials) + 1), 2 * task.items_a_position
-        items = 3 if isinstance(task, Documents) else min(max(12, self.fewest), task.most_items)
+        items = 3 if isinstance(task, Documents) else min(max(40, self.fewest), task.most_items)
         if len((sample := task.questions(1, items, [1])[0]).items) < 2:
             raise self._alone(1)
         outline.calibrate(task.prompt(sample))
