@@ -31,9 +31,9 @@ def draw(retrieval: pd.DataFrame) -> Drawing:
     for panel in axes.flat[len(maps) :]:
         panel.set_axis_off()
     figure.colorbar(_SCALE, ax=axes, label="Accuracy", fraction=0.04, pad=0.02)
-    half = 50 * (plain["high"] - plain["low"]).max()
+    reach = 100 * plain[["low", "high"]].sub(plain["accuracy"], axis="index").abs().max(axis=None)
     note = f"Per cent right, of up to {plain['n'].max()} trials in each cell. "
-    note += f"A 95% interval reaches up to {half:.0f} points either way."
+    note += f"A 95% interval reaches up to {reach:.0f} points from its cell's value."
     return Drawing(figure, plain, note + " Grey: every request failed." * bool((plain["n"] == 0).any()))
 
 
