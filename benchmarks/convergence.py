@@ -10,7 +10,7 @@ import torch
 from lim.backends.local import Pretrained, borrowed, load_pretrained
 from lim.config.profiles import RuleSettings
 from lim.instruments.conductance.input_path import baseline_embedding, input_path
-from lim.instruments.conductance.integrate import integrate
+from lim.instruments.conductance.integrate import engine_for
 from lim.plan.pretrained import model_label
 from lim.texts.windows import Window, make_window
 from lim.texts.words import read_words
@@ -34,7 +34,8 @@ class Profiled:
     def __init__(self, loaded: Pretrained, windows: list[Window], baseline: str, doubled: bool = False) -> None:
         start, settings = baseline_embedding(loaded.model, loaded.tokenizer, baseline), RuleSettings()
         paths = [input_path(loaded.model, window, start) for window in windows]
-        found = list(integrate(loaded.model, paths, settings, doubled))
+        with engine_for(loaded.model, settings) as engine:
+            found = list(engine.integrate(paths, doubled))
         self.errors = np.array([integral.completeness_error for _, integral in found])
         self.nodes = np.mean([integral.nodes for _, integral in found])
         self.converged = f"{(self.errors <= settings.tolerance).sum()} of {len(found)}"

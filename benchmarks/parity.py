@@ -102,6 +102,11 @@ def retrieval(_: Path, place: Place, **keys: Any) -> np.ndarray:
     return lim.retrieve(**_pretrained(place), **keys).answers["log_p"].to_numpy()
 
 
+def trace(_: Path, place: Place) -> np.ndarray:
+    found = lim.trace(items=2, positions=2, trials=1, max_new_tokens=2, steps=1, patched=1, **_pretrained(place))
+    return np.concatenate([found.traces["delta"], found.trace_heads["attention"], found.trace_patching["patching"]])
+
+
 def prompted_recall(_: Path, place: Place) -> np.ndarray:
     """The instrument's own code holds no tensor: it asks for replies to a batch of prompts."""
     model, prompts = load_pretrained(**_pretrained(place)), [Prompt(text, room=3) for text in ("a b", "cde f")]
@@ -118,6 +123,7 @@ ON_PRETRAINED: dict[str, Work] = {
     "conductance by Captum": partial(conductance, baseline="token:a", rule="captum", engine="captum"),
     "sinks": sinks,
     "retrieval and its remedies": partial(retrieval, remedies="all"),
+    "trace": trace,
     "prompted recall": prompted_recall,
 }
 WORK: dict[str, Work] = {

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from lim.errors import LimError
 
-__all__ = ["LimError", "audit", "instrument", "measure", "profile", "recall", "retrieve", "sinks"]
+__all__ = ["LimError", "audit", "instrument", "measure", "profile", "recall", "retrieve", "sinks", "trace"]
 
 if TYPE_CHECKING:
     from lim.api.audit import audit
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from lim.api.recall import recall
     from lim.api.retrieve import retrieve
     from lim.api.sinks import sinks
+    from lim.api.trace import trace
 else:
 
     def __getattr__(name: str) -> object:

@@ -45,13 +45,16 @@ INSTRUMENTS = {
     "recall": "lim.instruments.prompted_recall",
     "sinks": "lim.instruments.sinks",
     "profile": "lim.instruments.conductance",
+    "anchored": "lim.instruments.conductance",
+    "trace": "lim.instruments.trace",
 }
 
 #: What lim reads from an instrument's `run.py`, and from its `report.py`.
 RUN_NAMES, REPORT_NAMES = ("NEEDS", "prepare", "run"), ("PARQUET", "tables", "summary", "figures")
 
 #: The instruments that every audit runs, and whose commands are written out in `lim.cli`.
-ALWAYS_AUDITED = ("retrieval", "recall", "sinks", "profile")
+#: "anchored" is the profile under its second reading.
+ALWAYS_AUDITED = ("retrieval", "recall", "sinks", "profile", "anchored", "trace")
 
 #: A plugin `mine.py` is the module `lim_plugins.mine.mine`, so that each imports helpers from its own folder.
 PLUGIN_PACKAGE = "lim_plugins"
@@ -92,6 +95,11 @@ def load_instrument(name: str, part: str = "") -> ModuleType:
 
 def added_instruments() -> list[str]:
     return [name for name in INSTRUMENTS if name not in ALWAYS_AUDITED]
+
+
+def is_flat(instrument: str) -> bool:
+    """Whether its tables have names of their own in an audit. The others' lie in a folder with its name."""
+    return instrument in ALWAYS_AUDITED and instrument != "anchored"
 
 
 def is_decoder_only(family: str) -> bool:

@@ -65,6 +65,28 @@ rule audit_recall:
         "{params.launch} instrument.py <<< {params.order:q} > {log:q} 2>&1"
 
 
+rule trace:
+    """Where in depth the answer travels."""
+    input:
+        model=made_by("weights"),
+        questions=users_file("data"),
+        distractors=users_file("distractors"),
+        template=users_file("template"),
+    output:
+        traces=directory("results/runs/trace/{trace}"),
+    log:
+        "results/logs/trace/{trace}.log",
+    params:
+        **JOB,
+    threads: threads
+    resources:
+        **RESOURCES,
+    conda:
+        ENVIRONMENT
+    shell:
+        "{params.launch} instrument.py <<< {params.order:q} > {log:q} 2>&1"
+
+
 for further in FURTHER:
 
     rule:
@@ -96,6 +118,7 @@ rule audit:
         answers=made_by("audit_retrieval"),
         replies=made_by("audit_recall"),
         scores=made_by("conductance"),
+        traces=made_by("trace"),
         further=made_by(*FURTHER),
     output:
         page=f"{PRESET}/audit/{{audit,report}}.html",

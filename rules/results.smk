@@ -12,6 +12,7 @@ rule table:
         scores=made_by("conductance"),
         effects=made_by("patching"),
         tags=made_by("tags"),
+        traces=made_by("trace"),
         tables=made_by("table"),
     output:
         parquet=f"{PRESET}/tables/{{table}}.parquet",

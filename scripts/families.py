@@ -22,13 +22,23 @@ from transformers.utils import logging
 from lim.backends.attention import implementation
 from lim.backends.local import Pretrained, load_pretrained
 from lim.backends.prompts import Prompt, prompt_and_answer
+from lim.backends.reader import Reader
 from lim.config.base import Settings
+from lim.config.profiles import RuleSettings
 from lim.errors import LimError
 from lim.instruments.base import Given, Measurement
+from lim.instruments.conductance.input_path import InputPath
+from lim.instruments.conductance.integrate import engine_for
+from lim.instruments.conductance.reference import captum_integral
+from lim.instruments.conductance.structure import require_path
 from lim.instruments.sinks.ablate import Ablation, ablated
 from lim.instruments.sinks.alpha import measure_sinks
+from lim.instruments.trace.heads import output_projections
+from lim.instruments.trace.pairs import Pair
+from lim.instruments.trace.tail import Tail
 from lim.models.toy import toy_tokenizer
 from lim.store.pieces import Pieces
+from lim.texts.windows import Window
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "families.md"
 FAMILIES = sorted(MODEL_FOR_CAUSAL_LM_MAPPING_NAMES)
@@ -133,11 +143,35 @@ def _sinks(model: Pretrained, expected: list[tuple[str, float]]) -> bool:
         return _retrieval(model, expected)
 
 
-CHECKS: dict[str, Callable[..., bool]] = {"retrieval": _retrieval, "recall": _recall, "sinks": _sinks}
+def _profile(model: Pretrained, _expected: object) -> bool | str:
+    """Against Captum in every layer, on other tokens than those of the engine's own check."""
+    ids = torch.tensor([[10] * 6, list(range(40, 46))])
+    path = InputPath(Window(0, (), (), ()), *model.model.get_input_embeddings()(ids))
+    with engine_for(model.model, RuleSettings(rule="captum", steps=2)) as engine:
+        ((_, found),) = engine.integrate([path])
+    expected = captum_integral(model.model, path, 2, 64).units
+    same = bool(((found.units - expected).abs().sum((1, 2)) <= 1e-3 * expected.abs().sum((1, 2))).all())
+    return same and (bool(engine.passes) or "slowly")
+
+
+def _trace(model: Pretrained, _expected: object) -> bool:
+    """From the answer on, against plain passes over the whole prompt."""
+    require_path(model.model)
+    ids, reader = list(range(40, 60)), Reader(model.model)
+    pair = Pair(ids, [*ids[:9], 7, *ids[10:]], 1, 2, "", slice(9, 11), 16)
+    reader.logits(ids)
+    tail = Tail(model.model, pair, reader)
+    ends = [_plain(model.model, own)[-1] for own in (pair.other_ids, ids)]
+    found = [tail.point(alpha, output_projections(model.model)).difference for alpha in (0, 1)]
+    return np.allclose(found, [logits[1] - logits[2] for logits in ends], atol=2e-3)
+
+
+CHECKS: dict[str, Callable[..., bool | str]] = {"retrieval": _retrieval, "recall": _recall, "sinks": _sinks}
+CHECKS |= {"profile": _profile, "trace": _trace}
 
 
 def outcome(family: str) -> tuple[str, ...]:
-    """For each of `CHECKS`: "yes", "refused" or "WRONG"."""
+    """For each of `CHECKS`: "yes", "slowly", "refused" or "WRONG"."""
     logging.set_verbosity_error()
     with redirect_stderr(StringIO()), warnings.catch_warnings(action="ignore"):
         if (built := tiny(family)) is None:
@@ -158,7 +192,7 @@ def _checked(model: Pretrained, name: str, expected: list[tuple[str, float]]) ->
         facts = Measurement(instrument, model.outline, Settings(), Given()).run(model, Path(), Pieces(None))
     except LimError:
         return "refused"
-    return "yes" if facts["same"] else "WRONG"
+    return {True: "yes", False: "WRONG"}.get(facts["same"], facts["same"])
 
 
 def documented() -> dict[str, tuple[str, ...]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,9 +14,8 @@ from benchmarks.harness import Comparison, Growth
 from lim.backends.local import Pretrained, load_pretrained
 from lim.config.profiles import RuleSettings
 from lim.instruments.conductance.input_path import InputPath, baseline_embedding, input_path
-from lim.instruments.conductance.integrate import integrate, tuned
+from lim.instruments.conductance.integrate import Engine, engine_for
 from lim.models.blocks import find_blocks
-from lim.models.families import ADAPTERS
 from lim.texts.windows import make_window
 from lim.texts.words import DEFAULT_TEXTS, read_words
 
@@ -29,12 +29,12 @@ def _load(name: str) -> Pretrained:
     return loaded
 
 
-def _tuned(name: str) -> Pretrained:
-    """A copy of the model for our side. A run lays its weights out once, so that counts as loading."""
+def _engine(name: str, **settings: Any) -> tuple[Pretrained, Engine]:
+    """A copy of the model for our side. A run checks it and lays its weights out once, so that counts as loading."""
     loaded = _load(name)
-    _KEPT.enter_context(tuned(loaded.model, RuleSettings()))
-    _ours(loaded, 1, steps=1)
-    return loaded
+    engine = _KEPT.enter_context(engine_for(loaded.model, RuleSettings(**settings)))
+    _ours(loaded, engine, 1, steps=1)
+    return loaded, engine
 
 
 def _paths(loaded: Pretrained, count: int) -> list[InputPath]:
@@ -43,9 +43,9 @@ def _paths(loaded: Pretrained, count: int) -> list[InputPath]:
     return [input_path(loaded.model, make_window(loaded.tokenizer, words, start, 10), zero) for start in range(count)]
 
 
-def _ours(loaded: Pretrained, count: int, **settings: Any) -> list[tuple[torch.Tensor, int]]:
+def _ours(loaded: Pretrained, engine: Engine, count: int, **settings: Any) -> list[tuple[torch.Tensor, int]]:
     paths = _paths(loaded, count)
-    found = dict(integrate(loaded.model, paths, RuleSettings(**settings)))
+    found = dict(replace(engine, settings=engine.settings.changed(settings)).integrate(paths))
     return [(found[path].units.cpu(), found[path].nodes) for path in paths]
 
 
@@ -76,22 +76,20 @@ def _shares(units: torch.Tensor) -> torch.Tensor:
 
 
 def same_rule(name: str, label: str, target: float, rounds: int) -> Comparison:
-    loaded = _load(name)
-
     def agree(ours: list[tuple[torch.Tensor, int]], peer: list[torch.Tensor]) -> tuple[bool, str]:
         distance = _distance(ours[0][0], peer[0])
         return distance < 1e-4, f"relative L1 {distance:.1e}"
 
-    ours, peer = partial(_ours, loaded, 1, rule="captum"), partial(_captum, loaded, 1)
+    ours, peer = partial(_ours, *_engine(name, rule="captum"), 1), partial(_captum, _load(name), 1)
     return Comparison(f"Conductance, {label}, `captum` rule", PEER, target, ours, peer, agree, rounds)
 
 
 def default_rule() -> Comparison:
     """Several windows, since this rule fills its batches with nodes of several."""
-    loaded, count = _tuned("gpt2"), 4
+    (loaded, engine), count = _engine("gpt2"), 4
 
     def agree(ours: list[tuple[torch.Tensor, int]], peer: list[torch.Tensor]) -> tuple[bool, str]:
-        limits = [units for units, _ in _ours(loaded, count, tolerance=0.005, steps=256)]
+        limits = [units for units, _ in _ours(loaded, engine, count, tolerance=0.005, steps=256)]
 
         def error(results: list[torch.Tensor], score: Callable[[torch.Tensor], torch.Tensor]) -> float:
             return sum(_distance(score(a), score(b)) for a, b in zip(results, limits, strict=True)) / count
@@ -104,19 +102,20 @@ def default_rule() -> Comparison:
             mine <= theirs for mine, theirs in errors.values()
         ), f"error, ours / peer: {words}; {nodes:.0f} nodes"
 
-    ours, peer = partial(_ours, loaded, count), partial(_captum, _load("gpt2"), count)
+    ours, peer = partial(_ours, loaded, engine, count), partial(_captum, _load("gpt2"), count)
     return Comparison("Conductance, GPT-2, default rule", PEER, 20, ours, peer, agree, rounds=1)
 
 
 def arithmetic_rate() -> Comparison:
     """The peer does as many operations as conductance needs in the blocks' linear layers, in large products."""
-    loaded, count, side = _load("gpt2"), 2, 2048
+    (loaded, engine), count, side = _engine("gpt2", rule="captum"), 2, 2048
     blocks = find_blocks(loaded.model)
 
     def weights(module: torch.nn.Module) -> int:
         return sum(parameter.numel() for parameter in module.parameters() if parameter.ndim == 2)
 
-    last_only = sum(weights(blocks[-1].get_submodule(name)) for name in ADAPTERS["gpt2"].position_wise)
+    assert engine.passes
+    last_only = sum(map(weights, engine.passes.last_only))
     forward = sum((weights(blocks) - last_only) * len(path) + last_only for path in _paths(loaded, count))
     backward = forward - sum(weights(blocks[0]) * len(path) for path in _paths(loaded, count))
     operations = 2 * 51 * (forward + backward)
@@ -132,7 +131,7 @@ def arithmetic_rate() -> Comparison:
     def agree(_ours: Any, done: int) -> tuple[bool, str]:
         return abs(done / operations - 1) < 1e-3, f"{operations / 1e9:.0f} GFLOP each"
 
-    ours = partial(_ours, loaded, count, rule="captum")
+    ours = partial(_ours, loaded, engine, count)
     return Comparison("Conductance's arithmetic rate", "a large `torch.mm`", 0.7, ours, products, agree, rounds=2)
 
 

@@ -123,7 +123,7 @@ def trials() -> Growth:
 
 
 CASES = [
-    partial(local, "Key-value retrieval, SmolLM2-135M, 1,024 tokens", 10, Given(), tasks=("key_value",), trials=1),
+    partial(local, "Key-value retrieval, SmolLM2-135M, 1,024 tokens", 10, Given(), tasks=("key_value",), trials=2),
     partial(local, "The same on documents", 1.7, Given(files={"data": QUESTIONS}), trials=1),
     client,
     long_prompts,

@@ -38,3 +38,4 @@ audit:
   recall: {list_length: 7, shots: 0, trials: 2}
   sinks: {samples: 2}
   profile: {window: 5, max_windows: 6, steps: 4}
+  trace: {steps: 4, patched: 1}

@@ -44,6 +44,31 @@ parts:
   models:
     run: []
     profiles: {long_window: null, random_twins: {models: []}}
+  gpt2_anchored:
+    run: []
+    profiles:
+      <<: &anchored
+        anchor: true
+        baseline: "token: ..."
+        unanchored_texts: 1
+        max_windows: 100
+        doubled: []
+        random_twins: {models: []}
+      models: [gpt2]
+  models_anchored:
+    run: []
+    profiles:
+      <<: *anchored
+      long_window: null
+      budgets: {EleutherAI/gpt-neo-125m: {steps: 64}, HuggingFaceTB/SmolLM2-135M: {steps: 64}}
+  trace:
+    run: []
+    profiles: *no_profiles
+    audit:
+      models: [HuggingFaceTB/SmolLM2-135M-Instruct]
+      retrieval: {trials: 5, remedies: []}
+      recall: {trials: 2}
+      trace: {trials: 5, positions: 10, patched: 10}
 
 run:
   [recall, combined, smaller, ordered_free_recall, completion_gpt2, completion_llama, recurrent, t5,

@@ -30,7 +30,7 @@ class AskingKeys(TypedDict, total=False):
     thinking_tokens: int | None
 
 
-class RetrievalKeys(AskingKeys, total=False):
+class QuestionKeys(AskingKeys, total=False):
     tasks: str | Sequence[str]
     lengths: int | Sequence[int] | None
     items: int | Sequence[int] | None
@@ -43,6 +43,16 @@ class RetrievalKeys(AskingKeys, total=False):
     needles: int
     hops: int
     columns: Mapping[str, str]
+
+
+class TraceKeys(QuestionKeys, total=False):
+    longest: int | None
+    steps: int
+    tolerance: float
+    patched: int
+
+
+class RetrievalKeys(QuestionKeys, total=False):
     controls: bool
     remedies: str | Sequence[str]
     remedy_trials: int | None

@@ -1,4 +1,4 @@
-"""`lim.audit`: retrieval, recall, sinks and layer profiles on one page."""
+"""`lim.audit`: retrieval, recall, sinks, layer profiles and a trace on one page."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,14 +14,15 @@ from lim.config.audit import AuditSettings
 from lim.errors import LimError
 from lim.instruments.base import Given, model_facts
 from lim.instruments.findings import Findings
-from lim.registry import ALWAYS_AUDITED
+from lim.registry import is_flat
 from lim.store.paths import file_digest
+from lim.texts.language import is_spaceless
 from lim.texts.words import DEFAULT_TEXTS, require_length, words_digest
 
 
 @dataclass(frozen=True)
 class Audit:
-    """Every table has a column `model`; the rest is as `lim.retrieve`, `recall`, `sinks` and `profile` give it."""
+    """Every table has a column `model`; the rest is as each part's own function gives it."""
 
     #: By model, the findings on retrieval and the remedies in plain sentences.
     summary: dict[str, list[str]]
@@ -46,6 +47,16 @@ class Audit:
     control_answers: pd.DataFrame = field(default_factory=pd.DataFrame)
     #: Of a dry run: the requests and tokens that each part would take. The other fields are then empty.
     requests: pd.DataFrame = field(default_factory=pd.DataFrame)
+    #: The profile with an anchor and a token as baseline, which converges on more models than the paper's.
+    anchored: pd.DataFrame = field(default_factory=pd.DataFrame)
+    trace: pd.DataFrame = field(default_factory=pd.DataFrame)
+    trace_outcomes: pd.DataFrame = field(default_factory=pd.DataFrame)
+    trace_effects: pd.DataFrame = field(default_factory=pd.DataFrame)
+    trace_heads: pd.DataFrame = field(default_factory=pd.DataFrame)
+    trace_patching: pd.DataFrame = field(default_factory=pd.DataFrame)
+    traces: pd.DataFrame = field(default_factory=pd.DataFrame)
+    #: By model, what its trace shows, in plain sentences.
+    trace_summary: dict[str, list[str]] = field(default_factory=dict)
 
 
 def audit(
@@ -61,6 +72,7 @@ def audit(
     recall: RecallKeys | Mapping[str, object] | None = None,
     sinks: Mapping[str, float] | None = None,
     profile: Mapping[str, int | None] | None = None,
+    trace: Mapping[str, int] | None = None,
     instruments: Sequence[str] | Mapping[str, Mapping[str, object]] = (),
     dtype: str = "auto",
     device: str = "auto",
@@ -84,6 +96,7 @@ def audit(
         data, distractors, template: As for `lim.retrieve`.
         retrieval, recall, sinks: Settings for each part, as `lim.retrieve`, `lim.recall` and `lim.sinks` take them.
         profile: `window`, `max_windows` and `steps`, as `lim.profile` takes them.
+        trace: `trials` (0 leaves it out), `positions`, `longest`, `steps` and `patched`, as `lim.trace` takes them.
         instruments: Further instruments for the same page: their names, or their settings by name.
         dtype, device, revision, trust_remote_code: How to load the models.
         endpoint, key_variable, concurrency, timeout, context: The OpenAI-compatible server that has the model.
@@ -92,7 +105,14 @@ def audit(
     Returns:
         The sentences `summary`, by model, and the parts' DataFrames, each with a column `model`.
     """
-    keys = {"retrieval": retrieval, "recall": recall, "sinks": sinks, "profile": profile, "instruments": instruments}
+    keys: dict[str, Any] = {
+        "retrieval": retrieval,
+        "recall": recall,
+        "sinks": sinks,
+        "profile": profile,
+        "trace": trace,
+    }
+    keys |= {"instruments": instruments}
     settings = AuditSettings.parse({"dtype": dtype, **{name: own or {} for name, own in keys.items()}})
     models: list[Any] = list(model) if isinstance(model, list | tuple) else [model]
     tokenizers: list[Any] = list(tokenizer) if isinstance(tokenizer, list | tuple) else [tokenizer] * len(models)
@@ -100,12 +120,14 @@ def audit(
         raise LimError("name at least one model, and one tokenizer for all or one for each")
     questions, (read, files) = question_files(data, distractors, template), read_texts(texts or DEFAULT_TEXTS)
     first = next(iter(read))
-    require_length(files[0], len(read[first].split()), settings.profile.window)
+    if not is_spaceless(words := read[first].split()):  # such a text's profile is left out, with the reason
+        require_length(files[0], len(words), settings.profile.readings(dtype)["profile"])
     inputs = {role: file_digest(file) for role, file in questions.files.items()}
     inputs |= {f"text {name}": words_digest(text.split()) for name, text in read.items()}
     output = None if out is None else Output(out, "audit", [*files, *questions.files.values()])
 
-    given = {"retrieval": questions, "recall": Given(), "profile": Given({first: read[first]})}
+    given = {"retrieval": questions, "trace": questions, "recall": Given()}
+    given |= dict.fromkeys(("profile", "anchored"), Given({first: read[first]}))
     parts = {name: Part(own, given.get(name, Given(read)), optional=True) for name, own in settings.parts().items()}
     served = serving(
         endpoint, tokenizer, key_variable=key_variable, concurrency=concurrency, timeout=timeout, context=context
@@ -118,9 +140,11 @@ def audit(
         findings = {name: Findings(name, own) for name, own in runs.items()}
         result = Audit(
             findings["retrieval"].summary,
-            **{name: table for part in ALWAYS_AUDITED for name, table in findings[part].tables.items()},
+            **{name: table for part in findings.values() if is_flat(part.name) for name, table in part.tables.items()},
+            anchored=findings["anchored"].tables.get("profile", pd.DataFrame()),
+            trace_summary=findings["trace"].summary if "trace" in findings else {},
             instruments={name: findings[name].tables for name in settings.instruments},
-            left_out=[why for part in findings.values() for why in part.left_out.values()],
+            left_out=list(dict.fromkeys(why for part in findings.values() for why in part.left_out.values())),
         )
         if output:
             from lim.report.audit import write_audit

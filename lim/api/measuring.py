@@ -17,6 +17,7 @@ from lim.api.arguments import Model, Place, Places, Tokenizer
 from lim.api.output import Output
 from lim.backends.base import Backend, Outline
 from lim.config.base import Settings
+from lim.config.profiles import WindowSettings
 from lim.config.served import Served
 from lim.errors import LimError
 from lim.instruments.base import FAILED, Given, Measurement, Stored
@@ -24,7 +25,7 @@ from lim.plan.pretrained import distinct_labels
 from lim.registry import INSTRUMENTS
 from lim.store.paths import cache_folder
 from lim.store.pieces import Pieces
-from lim.texts.words import find_texts, read_words, require_length
+from lim.texts.words import find_texts, read_words, require_words
 
 Models = Sequence[tuple[Model, Tokenizer | Place | None]]
 
@@ -59,12 +60,13 @@ class Part:
     module: str | None = None
 
 
-def read_texts(places: Places, window: int | None = None) -> tuple[dict[str, str], list[Path]]:
-    """Each text's words, joined by spaces, and the files. Each must be long enough for `window`."""
+def read_texts(places: Places, windows: WindowSettings | None = None) -> tuple[dict[str, str], list[Path]]:
+    """Each text's words, joined by spaces, and the files. Each must suit `windows`."""
     paths = find_texts([places] if isinstance(places, str | PathLike) else places)
     words = {name: read_words(path) for name, path in paths.items()}
-    for name in paths if window else ():
-        require_length(paths[name], len(words[name]), window or 0)
+    if windows:
+        for name, path in paths.items():
+            require_words(path, words[name], windows)
     return {name: " ".join(text) for name, text in words.items()}, list(paths.values())
 
 
@@ -112,8 +114,8 @@ def requests(models: Models, parts: Mapping[str, Part], loading: Loading) -> pd.
 def _measurements(outline: Outline, parts: Mapping[str, Part]) -> dict[str, Measurement]:
     modules: dict[str, Any] = {}
     for name, part in parts.items():
-        # These two import torch, for which an audit of a served model should not wait.
-        unfit = name in ("sinks", "profile") and "internals" not in outline.offers
+        # These import torch, for which an audit of a served model should not wait.
+        unfit = name in ("sinks", "profile", "anchored", "trace") and "internals" not in outline.offers
         path = part.module or f"{INSTRUMENTS[name]}.run"
         modules[name] = SimpleNamespace(NEEDS=("internals",)) if unfit else import_module(path)
     return {name: Measurement(modules[name], outline, p.settings, p.given, p.optional) for name, p in parts.items()}

@@ -2,7 +2,7 @@
 
 import shutil
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
@@ -14,11 +14,13 @@ from lim.api.arguments import Model, Place, Places, Tokenizer
 from lim.api.measuring import Loading, Part, measured, read_texts
 from lim.api.output import Output
 from lim.config.profiles import ProfileSettings
+from lim.errors import LimError
 from lim.formats.tables import write_csv
 from lim.instruments.base import Given
 from lim.instruments.conductance import profiles, report
 from lim.instruments.conductance.dominance import dominance
 from lim.instruments.conductance.word_scores import ModelScores, TextScores
+from lim.texts.language import require_english
 from lim.texts.tagger import tagger_folder
 from lim.texts.words import scrambled, scrambled_name, words_digest
 
@@ -44,6 +46,8 @@ class Profile:
     profile: pd.DataFrame
     #: With `patching=True`, the effect on the logit of each word of each window, in each layer.
     patching: pd.DataFrame | None = None
+    #: How far the numbers can be trusted, in sentences.
+    summary: list[str] = field(default_factory=list)
 
 
 def profile(
@@ -58,6 +62,10 @@ def profile(
     steps: int | None = None,
     tolerance: float = 0.05,
     baseline: str = "zero",
+    anchor: bool = False,
+    unit: str = "word",
+    stride: int = 1,
+    mean_error: float | None = None,
     score: str = "absolute",
     leading_space: bool = False,
     scramble: bool = False,
@@ -76,11 +84,16 @@ def profile(
     folder resumes when it is repeated. docs/layer-profiles.md explains the settings.
     """
     keys: dict[str, Any] = {"window": window, "max_windows": max_windows}
-    keys |= {"leading_space": leading_space, "baseline": baseline}
+    keys |= {"leading_space": leading_space, "baseline": baseline, "anchor": anchor, "unit": unit, "stride": stride}
     keys |= {"rule": rule, "steps": steps, "tolerance": tolerance, "engine": engine, "score": score, "dtype": dtype}
     keys |= {"scramble": scramble, "patching": patching, "word_classes": word_classes}
     settings = ProfileSettings.parse(keys)
-    read, files = read_texts(texts, settings.window)
+    asked = settings.conductance().changed({"mean_error": mean_error})
+    if mean_error and (rule != "adaptive" or score != "absolute" or word_classes):
+        raise LimError("mean_error: is for the mean absolute profile by the adaptive rule, without word classes")
+    read, files = read_texts(texts, asked.windows)
+    for name in read if word_classes else ():
+        require_english(name, read[name].split())
     control = None
     if settings.scramble:
         first = next(iter(read))
@@ -89,11 +102,11 @@ def profile(
     output = None if out is None else Output(out, "profile", files)
     tagger = tagger_folder() if word_classes else None
 
-    parts = {"profile": Part(settings.conductance(), Given(read))}
+    parts = {"profile": Part(asked, Given(read))}
     if settings.patching:
         parts["patching"] = replace(parts["profile"], module="lim.instruments.conductance.patching")
 
-    def described(text: TextScores) -> TextScores:
+    def labelled(text: TextScores) -> TextScores:
         if text.name == control or not tagger:
             return replace(text, scrambled=text.name == control)
 
@@ -106,11 +119,12 @@ def profile(
     with measured([(model, tokenizer)], parts, loading, None if isinstance(model, str | PathLike) else output) as runs:
         (run,) = runs["profile"]
         scores = report.scores(run, settings.score)
-        scores = replace(scores, measured=[described(text) for text in scores.measured])
+        scores = replace(scores, measured=[labelled(text) for text in scores.measured])
         raw = [file for (own,) in runs.values() for file in own.folder.iterdir()]
-        result = Profile(**{file.stem: pd.read_parquet(file) for file in raw}, profile=profiles.profiles([scores]))
+        tables = {file.stem: pd.read_parquet(file) for file in raw if file.stem != "rough"}
+        result = Profile(**tables, profile=profiles.profiles([scores]), summary=report.convergence(run, scores))
         if output:
-            used = keys | {name: run.facts[name] for name in ("rule", "engine", "steps")}
+            used = keys | {"mean_error": mean_error} | {name: run.facts[name] for name in ("rule", "engine", "steps")}
             digests = {name: words_digest(text.split()) for name, text in read.items()}
             with output.writing(used, inputs=digests, **run.facts) as folder:
                 _draw(result, scores, folder)
@@ -141,5 +155,6 @@ def _draw(result: Profile, scores: ModelScores, folder: Path) -> None:
     }
     with house_style():
         for name, table in _FIGURES.items():
-            if len(tables[table]):
+            of_single_windows = name in ("profile_heatmaps", "layer_dominance")
+            if len(tables[table]) and not (of_single_windows and "refined" in result.windows):
                 save(import_module(f"lim.instruments.conductance.figures.{name}").draw(tables[table]), folder, name)

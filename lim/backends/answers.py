@@ -34,10 +34,10 @@ def read_answers(
     if shared_first:
         first, *others = (prompt_ids(outline.tokenizer, prompt) for prompt in prompts)
         reader.logits(first[: max(1, min(shared_length(first, ids) for ids in (first, *others)))])
-    return [_answer(reader, outline, *pair, ends) for pair in zip(prompts, expected, strict=True)]
+    return [read_answer(reader, outline, *pair, ends) for pair in zip(prompts, expected, strict=True)]
 
 
-def _answer(reader: Reader, outline: Outline, asked: Prompt, expected: str, ends: list[int]) -> Answer:
+def read_answer(reader: Reader, outline: Outline, asked: Prompt, expected: str, ends: list[int]) -> Answer:
     prompt, hurried = after_thinking(reader, outline, asked, ends)
     ids, answer = prompt_and_answer(outline.tokenizer, prompt, expected)
     room, whole = (outline.context or 2**62) - len(ids), len(ids) + len(answer)

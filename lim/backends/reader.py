@@ -52,7 +52,7 @@ class Reader:
 
     def forget(self) -> None:
         self._tokens: list[int] = []
-        self._cache = DynamicCache()  # given no config, it keeps the keys that a sliding window would drop
+        self.cache = DynamicCache()  # given no config, it keeps the keys that a sliding window would drop
 
     def reads_alike(self, one: int, other: int) -> bool:
         """Whether passes of these two lengths give the same values for the tokens that they share."""
@@ -70,7 +70,7 @@ class Reader:
         keeps = self.reads_in_parts(len(self._tokens), len(tokens))
         start = min(shared_length(self._tokens, tokens), len(tokens) - last) if keeps else 0
         if start:
-            self._cache.crop(start - len(self._tokens))
+            self.cache.crop(start - len(self._tokens))
         else:
             self.forget()
         if self._switch and self._switch[0] == "dynamic":
@@ -102,7 +102,7 @@ class Reader:
     def _feed(self, tokens: list[int], cached: int, last: int, cache: bool) -> torch.Tensor:
         ids = torch.tensor([tokens], device=device_of(self._model))
         options: dict[str, Any] = {"attention_mask": ids.new_ones(1, cached + len(tokens)), "use_cache": cache}
-        options |= ({"cache": self._cache} if cache else {}) | ({"logits_to_keep": last} if self._trims else {})
+        options |= ({"cache": self.cache} if cache else {}) | ({"logits_to_keep": last} if self._trims else {})
         (output,) = in_batches(1, 1, lambda _: self._model(input_ids=ids, **options))
         return output.logits[0, -last:].float()
 

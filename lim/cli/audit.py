@@ -18,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--texts", metavar="FILE", nargs="+", type=Path, help="for sinks, and the first for layer profiles")
     add("--samples", metavar="N", type=int, help="the most samples of 64 tokens for sinks (default: 20)")
     add("--max-windows", metavar="N", type=int, help="windows for the layer profiles (default: 20)")
+    add("--trace-trials", metavar="N", type=int, help="trials that are traced; 0 saves that time (default: 2)")
     add("--instruments", metavar="NAME", nargs="+", default=[], help="further instruments, for the same page")
 
 
@@ -29,6 +30,7 @@ def run(arguments: argparse.Namespace) -> None:
         | given(arguments, "seed", "chat_template", "thinking_tokens"),
         sinks=given(arguments, "samples"),
         profile=given(arguments, "max_windows"),
+        trace={} if arguments.trace_trials is None else {"trials": arguments.trace_trials},
         **given(arguments, *FILES, "texts", "instruments"),
         **server_options(arguments),
         **model_options(arguments),
@@ -36,8 +38,8 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.dry_run:
         print_requests(result.requests, arguments)
         return
-    for sentences in result.summary.values():
-        print(*sentences, sep="\n", end="\n\n")
+    for model, sentences in result.summary.items():
+        print(*sentences, *result.trace_summary.get(model, ()), sep="\n", end="\n\n")
     for why in result.left_out:
         print(f"Left out. {why}.")
     print(f"Wrote {arguments.out / 'report.html'}")

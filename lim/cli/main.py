@@ -21,7 +21,8 @@ COMMANDS = {
     "sinks": "find a model's attention sinks",
     "recall": "put the memory tasks to a pretrained model",
     "retrieve": "retrieval accuracy by the position of the answer",
-    "audit": "retrieval, recall, sinks and layer profiles in one report",
+    "trace": "where in depth the answer travels, by its position in a long prompt",
+    "audit": "retrieval, a trace, recall, sinks and layer profiles in one report",
 }
 
 

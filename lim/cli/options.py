@@ -1,6 +1,7 @@
 """Arguments that several commands take: a pretrained model, or a config."""
 
 import argparse
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -30,12 +31,18 @@ def model_options(arguments: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(arguments, name) for name in ("dtype", "device", "revision", "trust_remote_code")}
 
 
-def add_asking_options(parser: argparse.ArgumentParser) -> None:
-    """For commands that need only a model's replies."""
+def add_prompt_options(parser: argparse.ArgumentParser) -> Callable[..., object]:
+    """Returns what adds further options to their group."""
     add = parser.add_argument_group("asking the model").add_argument
     add("--system", metavar="TEXT", help="a system prompt")
     plain = "plain text, and of a server plain completions"
     add("--no-chat-template", dest="chat_template", action="store_const", const=False, help=plain)
+    return add
+
+
+def add_asking_options(parser: argparse.ArgumentParser) -> None:
+    """For commands that need only a model's replies."""
+    add = add_prompt_options(parser)
     add("--thinking-tokens", metavar="N", type=int, help="a reasoning model's budget (default: asked not to think)")
     add("--dry-run", action="store_true", help="show the requests and tokens that the run would take, and stop")
     add = parser.add_argument_group("a model behind an OpenAI-compatible server").add_argument

@@ -18,8 +18,8 @@ from lim.cli.options import (
 )
 from lim.errors import LimError
 
-_SETTINGS = ["tasks", "lengths", "items", "positions", "trials", "max_new_tokens", "seed", "remedies", "remedy_trials"]
-_SETTINGS += ["reorder_top", "rotary_ratios", "ablation_mode", "ablation_rate", "up_to", "needles", "hops", "controls"]
+_QUESTIONS = ["tasks", "lengths", "items", "up_to", "positions", "trials", "max_new_tokens", "seed", "needles", "hops"]
+_OTHERS = ["controls", "remedies", "remedy_trials", "reorder_top", "rotary_ratios", "ablation_mode", "ablation_rate"]
 _TASKS = ("key_value", "needle", "multi_needle", "chain", "near_miss", "indirect")
 FILES = ("data", "distractors", "template", "out")
 
@@ -36,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_retrieval_options(parser: argparse.ArgumentParser, **defaults: str) -> None:
+def add_question_options(parser: argparse.ArgumentParser, **defaults: str) -> None:
     """`defaults` are for the help alone; an option that is not given stays None."""
     add = parser.add_argument_group("retrieval").add_argument
     add("--tasks", nargs="+", choices=_TASKS, help=f"built-in tasks (default: {defaults['tasks']})")
@@ -44,12 +44,16 @@ def add_retrieval_options(parser: argparse.ArgumentParser, **defaults: str) -> N
     add("--items", metavar="N", nargs="+", type=int, help="instead of --lengths: pairs or documents in a prompt")
     add("--up-to", metavar="N", help="instead of --lengths: N tokens, or 'context', and each half of that down to 512")
     add("--positions", metavar="N", type=int, help="evenly spaced positions to test (default: 10)")
-    add("--trials", metavar="N", type=int, help="trials at each position; of a file, the first N records (default: 20)")
+    add(
+        "--trials",
+        metavar="N",
+        type=int,
+        help=f"at each position; of a file, its first N (default: {defaults['trials']})",
+    )
     add("--max-new-tokens", metavar="N", type=int, help="the longest reply (default: 100)")
     add("--seed", metavar="N", type=int, help="for the prompts (default: 0)")
     add("--needles", metavar="N", type=int, help="the numbers that multi_needle asks for (default: 3)")
     add("--hops", metavar="N", type=int, help="the facts that chain joins (default: 2)")
-    add("--fail-above", metavar="GAP", type=_share, help="exit 3 if a region is clearly more than this below the best")
     add = parser.add_argument_group("your own questions").add_argument
     add("--data", metavar="FILE", type=Path, help="a table or JSON Lines of questions, answers and passages")
     add("--columns", metavar="ROLE=NAME", nargs="+", help="its columns, as in question=Q answer=A passage=P title=T")
@@ -60,6 +64,12 @@ def add_retrieval_options(parser: argparse.ArgumentParser, **defaults: str) -> N
         help="passages, as text, JSON Lines or a table (default: other rows')",
     )
     add("--template", metavar="FILE", type=Path, help="your prompt, in Jinja; it gets question and documents")
+
+
+def add_retrieval_options(parser: argparse.ArgumentParser, **defaults: str) -> None:
+    add_question_options(parser, **defaults, trials="20")
+    add = parser.add_argument_group("checks").add_argument
+    add("--fail-above", metavar="GAP", type=_share, help="exit 3 if a region is clearly more than this below the best")
     controls = "do not also ask with no documents, and with the right one alone"
     add("--no-controls", dest="controls", action="store_const", const=False, help=controls)
     add_asking_options(parser)
@@ -86,13 +96,16 @@ def _share(text: str) -> float:
     return float(text)
 
 
-def retrieval_settings(arguments: argparse.Namespace) -> dict[str, Any]:
+def question_settings(arguments: argparse.Namespace) -> dict[str, Any]:
     pairs = [pair.partition("=") for pair in arguments.columns or ()]
     if stray := [role for role, _, name in pairs if not name]:
         raise LimError(f"columns: '{stray[0]}' is not of the form question=NAME; quote a name that has spaces")
-    return given(arguments, *_SETTINGS, *ASKING) | (
-        {"columns": {role: name for role, _, name in pairs}} if pairs else {}
-    )
+    columns = {"columns": {role: name for role, _, name in pairs}} if pairs else {}
+    return given(arguments, *_QUESTIONS, "system", "chat_template") | columns
+
+
+def retrieval_settings(arguments: argparse.Namespace) -> dict[str, Any]:
+    return question_settings(arguments) | given(arguments, *_OTHERS, *ASKING)
 
 
 def check_gap(result: Any, allowed: float | None, models: int = 1) -> None:

@@ -2,11 +2,11 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from lim.config.attention import TextSinkSettings
 from lim.config.base import Settings
-from lim.config.profiles import Precision, ProfileSettings, WindowSize, require_windows
+from lim.config.profiles import ANCHORED, Precision, ProfileSettings, WindowSize, require_windows
 from lim.config.served import Served
 from lim.errors import LimError, unknown
 from lim.registry import added_instruments, load_instrument
@@ -92,6 +92,32 @@ class RetrievalSettings(AskingSettings):
         return bool({"sink_ablation", "all"} & set(self.remedies))
 
 
+class TraceSettings(RetrievalSettings):
+    tasks: tuple[BuiltInTask, ...] = Field(default=("key_value",), min_length=1)
+    halvings: int = Field(default=0, ge=0, le=6)
+    trials: int = Field(default=3, ge=1, le=100_000)
+    thinking_tokens: int | None = 0
+    controls: bool = False
+    #: With it, only the longest of the stated lengths is traced, and at no more than so many tokens.
+    longest: Annotated[int, Field(ge=16)] | None = None
+    #: No interval of the integral is narrower than one over this.
+    steps: int = Field(default=32, ge=1, le=4096)
+    tolerance: PositiveFloat = 0.05
+    #: So many positions of the first trial are also measured by patching.
+    patched: int = Field(default=3, ge=0, le=200)
+
+    @model_validator(mode="after")
+    def _plain(self) -> Self:
+        if self.remedies or self.thinking_tokens != 0:
+            raise ValueError("a trace is of the plain model's first token, without remedies or thinking_tokens")
+        return self
+
+    def within(self, context: int | None) -> Self:
+        if self.longest and (lengths := self.stated_lengths(context or self.longest)):
+            return self.changed({"lengths": min(lengths[-1], self.longest), "up_to": None})
+        return self
+
+
 class RecallSettings(AskingSettings):
     tasks: tuple[Literal["free_recall", "running_span", "completion"], ...] = Field(
         default=("free_recall", "running_span", "completion"), min_length=1
@@ -132,8 +158,27 @@ class AuditProfile(Settings):
         require_windows(self.window, self.max_windows)
         return self
 
-    def full(self, dtype: str) -> ProfileSettings:
-        return ProfileSettings.parse({**self.resolved(), "dtype": dtype})
+    def readings(self, dtype: str) -> dict[str, ProfileSettings]:
+        """The paper's, and the one that converges on more models."""
+        papers = ProfileSettings.parse({**self.resolved(), "dtype": dtype})
+        return {"profile": papers, "anchored": papers.changed(ANCHORED)}
+
+
+class AuditTrace(Settings):
+    """The questions are those of the audit's retrieval: its first task, at its greatest length, and no more."""
+
+    #: 0 leaves the trace out.
+    trials: int = Field(default=2, ge=0, le=100_000)
+    positions: int = Field(default=5, ge=2, le=200)
+    longest: int = Field(default=4096, ge=16)
+    steps: int = Field(default=32, ge=1, le=4096)
+    patched: int = Field(default=2, ge=0, le=200)
+
+    def of(self, asked: RetrievalSettings) -> TraceSettings:
+        shared = {"system", "chat_template", "lengths", "up_to", "max_new_tokens", "seed", "needles", "hops", "columns"}
+        keys = asked.model_dump(include=shared) | {"tasks": asked.tasks[:1], "items": asked.items and max(asked.items)}
+        fewer = {key: min(getattr(self, key), getattr(asked, key)) for key in ("trials", "positions")}
+        return TraceSettings.parse(keys | self.resolved() | fewer)
 
 
 class AuditSettings(Settings):
@@ -149,7 +194,8 @@ class AuditSettings(Settings):
     recall: AuditRecall = AuditRecall()
     sinks: AuditSinks = AuditSinks()
     profile: AuditProfile = AuditProfile()
-    #: Instruments besides those four, each with its settings.
+    trace: AuditTrace = AuditTrace()
+    #: Instruments besides those, each with its settings.
     instruments: dict[str, dict[str, Any] | None] = Field(default_factory=dict)
 
     _lists = field_validator("models", mode="before")(_distinct_list)
@@ -176,10 +222,6 @@ class AuditSettings(Settings):
 
     def parts(self) -> dict[str, Settings]:
         """The settings of every instrument. Those that depend most on the architecture run first, to fail early."""
-        profile = self.profile.full(self.dtype).conductance()
-        return {
-            "sinks": self.sinks,
-            "profile": profile,
-            "recall": self.recall,
-            "retrieval": self.retrieval,
-        } | self.added()
+        profiles = {name: own.conductance() for name, own in self.profile.readings(self.dtype).items()}
+        parts = {"sinks": self.sinks, **profiles, "recall": self.recall, "retrieval": self.retrieval}
+        return parts | ({"trace": self.trace.of(self.retrieval)} if self.trace.trials else {}) | self.added()

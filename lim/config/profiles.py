@@ -10,6 +10,8 @@ from lim.config.base import Settings
 WindowSize = Annotated[int, Field(ge=2, le=1000)]
 Score = Literal["absolute", "l2", "signed", "magnitude"]
 Precision = Literal["auto", "float32", "bfloat16", "float16"]
+#: The reading under which the integral converges on the most models.
+ANCHORED = {"anchor": True, "baseline": "token: ..."}
 _DEFAULT_STEPS = {"adaptive": 64, "captum": 50}
 
 
@@ -20,6 +22,11 @@ class WindowSettings(Settings):
     max_windows: PositiveInt | None = None
     leading_space: bool = False
     baseline: str = "zero"
+    #: Whether a start token goes before each window, and keeps its embedding along the path.
+    anchor: bool = False
+    #: What `window` and `stride` count.
+    unit: Literal["word", "token"] = "word"
+    stride: PositiveInt = 1
 
     @field_validator("baseline")
     @classmethod
@@ -27,6 +34,17 @@ class WindowSettings(Settings):
         if baseline in ("zero", "mean") or (baseline.startswith("token:") and baseline != "token:"):
             return baseline
         raise ValueError(f"must be 'zero', 'mean' or 'token:<text>', not {baseline!r}")
+
+    @model_validator(mode="after")
+    def _no_space_before_tokens(self) -> Self:
+        if self.leading_space and self.unit == "token":
+            raise ValueError("leading_space is for windows of words; a window of tokens is not tokenised again")
+        return self
+
+    @property
+    def least_units(self) -> int:
+        """At a stride of 1 a profile is a mean over the words that were seen at every position."""
+        return 2 * self.window - 1 if self.stride == 1 else self.window
 
 
 class RuleSettings(Settings):
@@ -58,6 +76,8 @@ class ConductanceSettings(Settings):
     rule: RuleSettings = RuleSettings()
     #: Whether the integral takes twice the nodes, as a check.
     doubled: bool = False
+    #: With it, most windows get a rough integral, and only each text's mean profile is within this of the full one's.
+    mean_error: Annotated[float, Field(gt=0, lt=1)] | None = None
 
 
 class TextSource(Settings):
@@ -120,6 +140,8 @@ class ProfileSettings(WindowSettings, RuleSettings):
     patching: bool = False
     #: The models that are run again with twice the nodes, for claims whose windows did not converge.
     doubled: tuple[str, ...] = ()
+    #: With an anchor, the first so many texts are also run without it, for the claim L5.
+    unanchored_texts: NonNegativeInt = 0
     long_window: LongWindow | None = None
     budgets: dict[str, Budget] = Field(default_factory=dict)
     random_twins: RandomTwins = RandomTwins()
@@ -136,11 +158,18 @@ class ProfileSettings(WindowSettings, RuleSettings):
 
     @model_validator(mode="after")
     def _a_word_at_every_position(self) -> Self:
-        require_windows(self.window, self.max_windows)
-        for budget in (*self.budgets.values(), self.random_twins):
-            require_windows(self.window, budget.max_windows)
+        for limited in (self, *self.budgets.values(), self.random_twins):
+            require_windows(self.window, limited.max_windows, self.stride)
         if self.long_window:
-            require_windows(self.long_window.window, self.long_window.max_windows)
+            require_windows(self.long_window.window, self.long_window.max_windows, self.stride)
+        return self
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.word_classes and (self.unit, self.stride) != ("word", 1):
+            raise ValueError("word_classes needs windows of words at a stride of 1; turn it off")
+        if self.unanchored_texts and not self.anchor:
+            raise ValueError("unanchored_texts is a control for an anchor; set anchor too")
         return self
 
     @property
@@ -167,8 +196,8 @@ class ProfileSettings(WindowSettings, RuleSettings):
         return RuleSettings(**self.model_dump(include=set(RuleSettings.model_fields)))
 
 
-def require_windows(window: int, max_windows: int | None) -> None:
-    if max_windows is not None and max_windows < window:
+def require_windows(window: int, max_windows: int | None, stride: int = 1) -> None:
+    if stride == 1 and max_windows is not None and max_windows < window:
         raise ValueError(
             f"max_windows is {max_windows}, but it takes {window} windows to show a word at every position"
         )

@@ -24,5 +24,6 @@ def measure(job: Job, module: ModuleType, settings: Settings, sinks: Stored | No
     else:
         model = load_from_node(job.input("model"), dtype=job.settings["dtype"])
     given = Given(texts, {role: Path(file) for role, file in job.files.items()})
-    measurement = Measurement(module, model.outline, settings, given, job.stage.startswith("audit_"))
+    optional = job.stage.startswith("audit_") or job.settings.get("optional", False)
+    measurement = Measurement(module, model.outline, settings, given, optional)
     job.facts.update(measurement.run(model, job.out, job.pieces, sinks))

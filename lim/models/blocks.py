@@ -1,10 +1,15 @@
 """Finding the transformer blocks of any causal model."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
+from transformers.pytorch_utils import Conv1D
 
 from lim.errors import UnsuitableError
+
+LINEAR = (torch.nn.Linear, Conv1D)
 
 
 def find_blocks(model: Any) -> torch.nn.ModuleList:
@@ -32,3 +37,16 @@ def hidden_state(output: Any) -> torch.Tensor:
 def with_hidden_state(output: Any, state: torch.Tensor) -> Any:
     """A block's output with `state` in place of its hidden state."""
     return state if isinstance(output, torch.Tensor) else (state, *output[1:])
+
+
+@contextmanager
+def replaced_forward(module: Any, forward: Callable[..., Any]) -> Iterator[None]:
+    """The module's hooks still run. One that accelerate has placed has a `forward` of its own, which comes back."""
+    own = vars(module).get("forward")
+    module.forward = forward
+    try:
+        yield
+    finally:
+        del module.forward
+        if own is not None:
+            module.forward = own

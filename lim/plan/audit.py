@@ -7,9 +7,9 @@ from typing import Any
 from lim.config.audit import AuditSettings, RetrievalSettings
 from lim.config.schema import Config
 from lim.errors import LimError
-from lim.plan.footprint import pretrained_memory, reading_mb
+from lim.plan.footprint import pretrained_memory, reading_mb, tracing_mb
 from lim.plan.node import Cost, Node, run_node
-from lim.plan.outputs import Study
+from lim.plan.outputs import Study, figure, table
 from lim.plan.pretrained import distinct_labels, model_node, parameters
 from lim.plan.profiles import conductance_node
 from lim.plan.texts import Text, planned_texts
@@ -22,12 +22,15 @@ _REMEDY_COSTS = {"reorder": 0.6, "rotary": 1.3, "sink_ablation": 1.4, "all": 3.3
 _UNKNOWN_TOKENS = 50_000
 #: Planning opens no model.
 _UNKNOWN_CONTEXT = 32_768
+_TRACE_TABLES = ("trace", "trace_outcomes", "trace_effects", "trace_heads", "trace_patching")
+#: What tracing a prompt, and patching one, cost in passes over it.
+_TRACE_PASSES, _PATCHING_PASSES = 12, 8
 
 
 def audit_study(config: Config) -> Study:
     settings = config.audit
     if not (names := [*settings.models, *settings.served]):
-        return Study()
+        return _traces(config.name, [])
     texts = planned_texts(config) if settings.models else []
     inputs: dict[str, list[Node]] = {}
     parts = [
@@ -45,9 +48,19 @@ def audit_study(config: Config) -> Study:
     cost = Cost(cpu_seconds=8 + 3 * len(names))
     folder = RESULTS / config.name / "audit"
     reports = tuple(f"{INSTRUMENTS[name]}.report.{own}" for name in settings.parts() for own in REPORT_NAMES)
-    return Study(
-        others=[Node("audit", "report", folder, keys, inputs, modules=reports, cost=cost, suffixes=(".html",))]
-    )
+    page = Node("audit", "report", folder, keys, inputs, modules=reports, cost=cost, suffixes=(".html",))
+    return replace(_traces(config.name, inputs.get("trace", [])), others=[page])
+
+
+def _traces(preset: str, runs: list[Node]) -> Study:
+    def made(name: str, function: str, **arguments: str) -> Node:
+        node = table(preset, name, f"lim.studies.layers.traces:{function}", {"trace": runs}, **arguments)
+        return replace(node, modules=(*node.modules, f"{INSTRUMENTS['trace']}.report.tables"))
+
+    tables = {name: made(name, "trace_table", which=name) for name in _TRACE_TABLES}
+    caption = "At which layers, and through which heads, an answer goes from its place in a prompt to the question."
+    figures = [figure(preset, "trace", caption, tables, f"{INSTRUMENTS['trace']}.figure")] if runs else []
+    return Study(figures, [made("trace_claims", "trace_claims_table")])
 
 
 def _parts(model: str, settings: AuditSettings, texts: list[Text]) -> dict[str, Node]:
@@ -84,9 +97,31 @@ def _parts(model: str, settings: AuditSettings, texts: list[Text]) -> dict[str, 
         "sinks": sinks,
         "retrieval": part("retrieval", _questions(settings) | keys, inputs, tokens, 2500 + max(lengths)),
         "recall": part("recall", {"recall": recall}, {}, recalled, 16 * (recall.shots + 2) * 4 * recall.list_length),
-        "profile": conductance_node(settings.profile.full(settings.dtype), model, texts[0]),
+        **{
+            name: _optional(conductance_node(own, model, texts[0]))
+            for name, own in settings.profile.readings(settings.dtype).items()
+        },
+        **({"trace": _optional(_trace(model, settings, max(lengths)))} if settings.trace.trials else {}),
         **{name: part(name, {name: own}, read, _UNKNOWN_TOKENS, 4096) for name, own in settings.added().items()},
     }
+
+
+def _trace(model: str, settings: AuditSettings, length: int) -> Node:
+    weights, own = model_node(model), settings.trace.of(settings.retrieval)
+    length, size = min(length, settings.trace.longest), parameters(model)
+    passes = own.trials * own.positions * _TRACE_PASSES + min(own.patched, own.positions) * _PATCHING_PASSES
+    keys = {"dtype": settings.dtype, "trace": own, **_contents(settings)}
+    memory = pretrained_memory(size, settings.dtype, tracing_mb(size, length))
+    cost = replace(_cost(model, settings.dtype, passes * length, length), **memory)
+    title = weights.name.rpartition("-")[0]
+    return run_node(
+        "trace", title, keys, {"model": weights}, files=settings.files, modules=_modules("trace"), cost=cost
+    )
+
+
+def _optional(node: Node) -> Node:
+    """At the same path. Its job records why it does not suit a model, where a study's job would fail."""
+    return replace(node, settings={**node.settings, "optional": True})
 
 
 def _served(name: str, settings: AuditSettings) -> dict[str, Node]:
@@ -117,10 +152,14 @@ def _questions(settings: AuditSettings) -> dict[str, Any]:
     asked: RetrievalSettings = settings.retrieval
     if settings.data and "tasks" not in asked.identity():  # the job would take an audit's default for the user's wish
         asked = RetrievalSettings.parse({key: value for key, value in asked.resolved().items() if key != "tasks"})
+    return {"retrieval": asked, **_contents(settings)}
+
+
+def _contents(settings: AuditSettings) -> dict[str, str]:
     for role, file in settings.files.items():
         if not Path(file).is_file():
             raise LimError(f"audit.{role}: {file}: no such file")
-    return {"retrieval": asked} | {role: remembered_digest(Path(file)) for role, file in settings.files.items()}
+    return {role: remembered_digest(Path(file)) for role, file in settings.files.items()}
 
 
 def _cost(model: str, dtype: str, tokens: float, longest: int) -> Cost:

@@ -63,6 +63,13 @@ def reading_mb(parameters: float, tokens: int) -> float:
     return 4 * tokens * _state_mb(parameters)
 
 
+def tracing_mb(parameters: float, tokens: int) -> float:
+    """A trace: two more copies of small blocks, one pass's activations, the nodes that wait, and attention's mask."""
+    states, copies = tokens * _state_mb(parameters), 8e-6 * 0.8 * parameters
+    waiting = max(2 * states, min(10 * states, 2148))
+    return copies * (copies < 1074) + min(36 * states, 3200) + 5 * states + waiting + 12e-6 * tokens**2
+
+
 def pretrained_memory(parameters: float, dtype: str, working_mb: float) -> dict[str, Any]:
     """A `Cost`'s keys on memory, for a pretrained model. Weights fill at most 70% of a card."""
     weights_mb = (2e-6 if dtype.endswith("16") else 4e-6) * parameters

@@ -67,7 +67,7 @@ class Node:
 
     @property
     def script(self) -> str:
-        return "instrument" if self.stage.startswith("audit_") else self.stage
+        return "instrument" if self.stage.startswith("audit_") or self.stage == "trace" else self.stage
 
     @property
     def code(self) -> Code:

@@ -34,7 +34,8 @@ def report_node(config: Config, figures: Sequence[Node], claims: Node, diagram: 
 
 
 def _summary(stage: str) -> str:
-    return summary(INSTRUMENTS[stage.removeprefix("audit_")] if stage.startswith("audit_") else f"{SCRIPTS}.{stage}")
+    of_audit = stage.startswith("audit_") or stage == "trace"
+    return summary(INSTRUMENTS[stage.removeprefix("audit_")] if of_audit else f"{SCRIPTS}.{stage}")
 
 
 def _templates(*names: str) -> str:

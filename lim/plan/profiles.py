@@ -11,7 +11,7 @@ from lim.plan.node import Cost, Node, run_node
 from lim.plan.outputs import Study, figure, own_or, table
 from lim.plan.pretrained import model_label, model_node, parameters, random_twin_node
 from lim.plan.texts import Text, planned_texts, scrambled_control, tags_node
-from lim.texts.windows import count_windows
+from lim.texts.windows import window_starts
 
 Roles = Mapping[str, Sequence[Node]]
 
@@ -61,6 +61,9 @@ def profile_study(config: Config) -> Study:
         longer = _runs(settings, long.models or settings.models, texts[: long.texts], control * long.scramble, size)
         tables["long_window"] = measured("long_window", "profile_tables", {**longer, "doubled": [], "tags": tags})
         evidence |= {"long": longer["conductance"], "long_doubled": longer["doubled"]}
+    if settings.unanchored_texts:
+        bare = settings.changed({"anchor": False, "unanchored_texts": 0})
+        evidence["unanchored"] = _runs(bare, settings.models, texts[: settings.unanchored_texts], [])["conductance"]
     if settings.patching:
         patched = [_patching(settings, model, texts[0]) for model in settings.models]
         tables["patching"] = measured("patching", "profile_tables", {**runs, "doubled": [], "patching": patched})
@@ -81,10 +84,10 @@ def conductance_node(
 ) -> Node:
     """One model on one text, labelled for the profile tables. `weights` stands in for the model's own."""
     windows = settings.windows()
-    text.require_length(windows.window)
+    text.require(windows)
     rule = settings.quadrature()
-    # Under the adaptive rule GPT-2 needs about 30 nodes; most other models reach the cap.
-    smooth = rule.rule == "adaptive" and "gpt2" in model
+    # Under the adaptive rule GPT-2 needs about 30 nodes; without an anchor, most other models reach the cap.
+    smooth = rule.rule == "adaptive" and ("gpt2" in model or windows.anchor)
     nodes = (min(rule.intervals, 30) if smooth else rule.intervals) * (2 if doubled else 1)
     passes = 2 * nodes * (15 if rule.engine == "captum" else 1)
     keys = {"windows": windows, "rule": rule, "doubled": doubled}
@@ -175,8 +178,8 @@ def _layers(model: str) -> int:
 
 def _cost(model: str, dtype: str, text: Text, windows: WindowSettings, passes: float) -> Cost:
     """From the arithmetic of `passes` through the blocks for each window: 60 GFLOP/s on a core, 15 TFLOP/s on a GPU."""
-    size, tokens = parameters(model), 1.25 * windows.window
-    count = count_windows(text.words, windows.window, windows.max_windows)
+    size, tokens = parameters(model), windows.window * (1.25 if windows.unit == "word" else 1) + windows.anchor
+    count = len(window_starts(text.words if windows.unit == "word" else text.tokens, windows))
     operations = count * passes * tokens * 2 * size * (0.62 if size < 3e8 else 0.9)  # embeddings cost nothing
     return Cost(
         cpu_seconds=8 + operations / 60e9,

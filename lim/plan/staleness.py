@@ -20,7 +20,7 @@ ASK_ABOVE_SECONDS = 3600
 MISSING = "not built"
 _RUNS = (
     *("dataset", "train", "evaluate", "emergence", "sinks", "mask", "ablate"),
-    *("weights", "text", "tagger", "tags", "conductance", "patching"),
+    *("weights", "text", "tagger", "tags", "conductance", "patching", "trace"),
 )
 _CHOICES = "add `--config stale_checkpoints=keep` to go on using them, or `=retrain` to set them aside and train again"
 _MOST_NAMED = 10
@@ -32,7 +32,7 @@ class Staleness:
         #: Objections that do not count. Set them before the first question.
         self.overlooked: Collection[str] = ()
         self._find, self._objections = cache(find_provenance), dict[Key, list[str]]()
-        rules = [*_RUNS, *(f"audit_{name}" for name in INSTRUMENTS if name != "profile")]
+        rules = [*_RUNS, *(f"audit_{name}" for name in INSTRUMENTS if name not in ("profile", "anchored", "trace"))]
         if mistaken := sorted({*config.keep_stale} - {"all", *rules}):
             raise LimError(f"keep_stale: {unknown('rule', mistaken[0], ['all', *rules])}")
         self._keeps = {*(rules if "all" in config.keep_stale else config.keep_stale)}

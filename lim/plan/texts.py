@@ -1,13 +1,23 @@
 """The nodes of a config's texts, and of their scrambled control and tags."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from lim.config.profiles import TextSource
+from lim.config.profiles import TextSource, WindowSettings
 from lim.config.schema import Config
 from lim.errors import LimError, unknown
 from lim.plan.node import Cost, Node, run_node
-from lim.texts.words import DEFAULT_TEXTS, find_texts, read_words, require_length, scrambled_name, words_digest
+from lim.texts.language import require_english
+from lim.texts.words import (
+    DEFAULT_TEXTS,
+    find_texts,
+    read_words,
+    require_length,
+    require_words,
+    scrambled_name,
+    words_digest,
+)
 
 _SMALL = Cost(cpu_seconds=1, memory_mb=500)
 
@@ -21,9 +31,19 @@ class Text:
     #: The file or name to blame in a message.
     origin: str
     scrambled: bool = False
+    #: Its words, where they are at hand.
+    read: Sequence[str] | None = None
 
-    def require_length(self, window: int) -> None:
-        require_length(self.origin, self.words, window)
+    @property
+    def tokens(self) -> int:
+        """A guess, for costs: four bytes each."""
+        return len(" ".join(self.read).encode()) // 4 if self.read else 3 * self.words // 2
+
+    def require(self, windows: WindowSettings) -> None:
+        if self.read is not None:
+            require_words(self.origin, self.read, windows)
+        elif windows.unit == "word":
+            require_length(self.origin, self.words, windows)
 
 
 def planned_texts(config: Config) -> list[Text]:
@@ -49,10 +69,12 @@ def scrambled_control(texts: list[Text], seed: int) -> Text:
     first = texts[0]
     name = scrambled_name(first.name, [text.name for text in texts])
     node = run_node("text", name, {"name": name, "seed": seed}, {"text": first.node}, cost=_SMALL)
-    return Text(name, node, first.words, first.origin, scrambled=True)
+    return replace(first, name=name, node=node, scrambled=True)
 
 
 def tags_node(text: Text) -> Node:
+    if text.read is not None:
+        require_english(text.origin, text.read)
     tagger = run_node("tagger", "en_core_web_sm", {}, cost=Cost(cpu_seconds=5, disk_mb=15))
     cost = Cost(cpu_seconds=6 + text.words / 5000, memory_mb=2000)
     return run_node("tags", text.name, {}, {"text": text.node, "tagger": tagger}, cost=cost)
@@ -61,7 +83,8 @@ def tags_node(text: Text) -> Node:
 def _from_file(name: str, path: Path) -> Text:
     words = read_words(path)
     settings = {"name": name, "sha256": words_digest(words)}
-    return Text(name, run_node("text", name, settings, files={"path": str(path)}, cost=_SMALL), len(words), str(path))
+    node = run_node("text", name, settings, files={"path": str(path)}, cost=_SMALL)
+    return Text(name, node, len(words), str(path), read=words)
 
 
 def _from_source(name: str, source: TextSource) -> Text:

@@ -11,20 +11,36 @@ from lim.stats.intervals import RESAMPLES, percentile_interval
 
 #: With fewer blocks than this there is no interval.
 MIN_BLOCKS = 4
-_MAX_BLOCKS = 500
+#: Given more words than this many blocks need, blocks grow, up to about four times the reach.
+_ENOUGH_BLOCKS, _MAX_BLOCKS = 12, 500
 
 
-def resampled_sums(values: np.ndarray, block: int, seed: int) -> np.ndarray:
-    """Sum (words, ...) into (1 + RESAMPLES, ...), resampling runs of at least `block` words."""
-    blocks = min(len(values) // block, _MAX_BLOCKS)
-    total = values.sum(0, dtype=float)
-    if blocks < MIN_BLOCKS:
-        return np.concatenate([total[None], np.full((RESAMPLES, *total.shape), np.nan)])
-    sums = np.add.reduceat(values, np.arange(blocks) * len(values) // blocks, dtype=float)
-    counts = np.random.default_rng(seed).multinomial(blocks, np.full(blocks, 1 / blocks), size=RESAMPLES)
-    # A bootstrap of few blocks is too narrow. This widens it to the size of Student's interval.
-    widening = np.sqrt(blocks / (blocks - 1)) * stdtrit(blocks - 1, 0.975) / 1.96
-    return np.concatenate([total[None], total + widening * np.tensordot(counts - 1.0, sums, 1)])
+def resampled_sums(values: np.ndarray, reach: int, seed: int, halves: bool = False) -> np.ndarray:
+    """Sum (words, ...) into (1 + RESAMPLES, ...). Words less than `reach` apart may depend on each other.
+
+    With `halves`, each half of the words is resampled by itself, and the result is (2, 1 + RESAMPLES, ...).
+    """
+    length = min(max(reach, len(values) // _ENOUGH_BLOCKS), 4 * reach - 3)
+    parts = 2 if halves else 1
+    blocks = min(len(values) // length, _MAX_BLOCKS) // parts
+    rng, found = np.random.default_rng(seed), []
+    for part in np.array_split(values, parts):
+        total, spread = part.sum(0, dtype=float), np.full((RESAMPLES, *part.shape[1:]), np.nan)
+        if blocks * parts >= MIN_BLOCKS:
+            sums = np.add.reduceat(part, np.arange(blocks) * len(part) // blocks, dtype=float)
+            counts = rng.multinomial(blocks, np.full(blocks, 1 / blocks), size=RESAMPLES)
+            spread = _widening(blocks, parts, reach, len(part) / blocks) * np.tensordot(counts - 1.0, sums, 1)
+        found.append(np.concatenate([total[None], total + spread]))
+    return np.stack(found) if halves else found[0]
+
+
+def _widening(blocks: int, parts: int, reach: int, length: float) -> float:
+    """A bootstrap of few blocks is narrower than Student's interval, and it cuts the dependence between blocks.
+
+    What that loses is taken to be as much as for a moving average of `reach` words.
+    """
+    student = np.sqrt(blocks / (blocks - 1)) * stdtrit(parts * (blocks - 1), 0.975) / 1.96
+    return float(student / np.sqrt(1 - (reach**2 - 1) / (3 * reach * length)))
 
 
 def summarise(resampled: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -36,6 +36,15 @@ def t_interval(values: ArrayLike, below: float = TAIL, above: float = TAIL) -> E
     return Estimate(mean, *ends.tolist())
 
 
+def ratio_interval(parts: np.ndarray, wholes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For the ratio of two sums along the first axis: Student's interval, with the jackknife's standard error."""
+    count, part, whole = len(parts), parts.sum(0), wholes.sum(0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        error = np.sqrt((count - 1) * ((part - parts) / (whole - wholes)).var(0))
+        reach = stdtrit(count - 1, 1 - TAIL) * error
+        return part / whole - reach, part / whole + reach
+
+
 def interval_method(subjects: int, called: str = "seeds") -> str:
     """How the intervals were made, in words."""
     return f"t-interval over {subjects} {called}" if subjects > 1 else "beta interval over trials"

@@ -155,9 +155,8 @@ class _Module:
                 return _Definition(self, [bare], {name: _Definition(self, own) for name, own in members.items()})
             case [ast.Assign(value=table) | ast.AnnAssign(value=table)] if self.name == _BY_FAMILY:
                 if entries := _entries(table):
-                    classes = [ast.Name(c.name, ast.Load()) for c in self.tree.body if isinstance(c, ast.ClassDef)]
                     digests = {key: Essence([entry], {}, self.imported).digest for key, entry in entries.items()}
-                    return _Definition(self, classes, entries=digests)
+                    return _Definition(self, [], entries=digests)
         return _Definition(self, statements)
 
     def _is_shared(self, defined: ast.ClassDef) -> bool:

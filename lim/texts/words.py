@@ -6,8 +6,10 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from lim.config.profiles import WindowSettings
 from lim.errors import LimError
 from lim.formats.text import read_text
+from lim.texts.language import is_spaceless, require_spaces
 
 MAX_TEXT_MB = 20
 #: A story, an encyclopedia entry and a scientific abstract, all model-written.
@@ -59,18 +61,29 @@ def _is_text(file: Path) -> bool:
     return file.is_file() and file.name.lower().endswith((".txt", ".txt.gz")) and not file.name.startswith(".")
 
 
-def require_length(where: object, words: int, window: int) -> None:
-    if words < 2 * window - 1:
-        raise LimError(
-            f"{where}: has {words} words, too short for a window of {window}: "
-            f"it takes {2 * window - 1} to show a word at every position"
-        )
+def require_length(where: object, units: int, settings: WindowSettings) -> None:
+    if units < (least := settings.least_units):
+        why = f": it takes {least} to show a {settings.unit} at every position" if settings.stride == 1 else ""
+        raise LimError(f"{where}: has {units} {settings.unit}s, too short for a window of {settings.window}{why}")
+
+
+def require_words(where: object, words: Sequence[str], settings: WindowSettings) -> None:
+    """What can be checked without a tokenizer."""
+    if settings.unit == "word":
+        require_spaces(where, words)
+    if settings.unit == "word" or not words:
+        require_length(where, len(words), settings)
 
 
 def scrambled(words: Sequence[str], seed: int = 0) -> list[str]:
-    """The words in a uniformly random order, which no Python or NumPy version changes."""
-    order = sorted(range(len(words)), key=lambda index: hashlib.sha256(f"{seed} {index}".encode()).digest())
-    return [words[index] for index in order]
+    """The words in a uniformly random order, which no Python or NumPy version changes.
+
+    In a script without spaces, the characters.
+    """
+    parts = " ".join(words) if (spaceless := is_spaceless(words)) else words
+    order = sorted(range(len(parts)), key=lambda index: hashlib.sha256(f"{seed} {index}".encode()).digest())
+    shuffled = [parts[index] for index in order]
+    return "".join(shuffled).split() if spaceless else shuffled
 
 
 def scrambled_name(name: str, taken: Iterable[str]) -> str:

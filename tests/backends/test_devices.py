@@ -71,6 +71,7 @@ class Slip(TorchFunctionMode):
         ("conductance/patching.py", "conductance and patching"),
         ("backends/reader.py", "retrieval and its remedies"),
         ("retrieval/rotary.py", "retrieval and its remedies"),
+        ("trace/tail.py", "trace"),
         ("backends/reader.py", "prompted recall"),  # a batch's tensors are moved by transformers' `generate`
     ],
 )

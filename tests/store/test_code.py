@@ -94,13 +94,11 @@ def test_an_edit_that_can_change_numbers_reaches_what_it_computes(tree, file, ol
     assert reached <= stale and not spared & stale
 
 
-def test_an_adapter_counts_for_its_family_alone(tree):
-    before = {family: tree.digests(family) for family in ("llama", "mistral", "bloom")}
-    tree.edit("lim/models/families.py", "ADAPTERS = {", 'ADAPTERS = {"mistral": Family(("mlp",)),')
+def test_an_entry_for_a_family_counts_for_it_alone(tree):
+    before = {family: tree.digests(family) for family in ("llama", "olmo", "bloom")}
+    tree.edit("lim/models/families.py", "ROTARY = (", 'ROTARY = ("olmo", ')
     assert tree.stale() == set()
-    assert [family for family, old in before.items() if tree.digests(family) != old] == ["mistral"]
-    tree.edit("lim/models/families.py", '("attn.c_proj", "mlp")', '("mlp",)')
-    assert "conductance" in tree.stale() and tree.digests("llama") == before["llama"]
+    assert [family for family, old in before.items() if tree.digests(family) != old] == ["olmo"]
 
 
 def test_one_architecture_does_not_reach_the_others(tree):

@@ -15,7 +15,13 @@ _EXTRA = {
     "llama": {"intermediate_size": 32, "num_key_value_heads": 1},
     "qwen2": {"intermediate_size": 32, "num_key_value_heads": 1},
     "bloom": {},
+    "qwen3": {"intermediate_size": 32, "num_key_value_heads": 1, "head_dim": 8},
+    "gemma3_text": {"intermediate_size": 32, "num_key_value_heads": 1, "head_dim": 8, "final_logit_softcapping": 3.0},
+    "mistral": {"intermediate_size": 32, "num_key_value_heads": 1, "sliding_window": 4},
+    "olmo2": {"intermediate_size": 32, "num_key_value_heads": 1},
+    "mixtral": {"intermediate_size": 32, "num_key_value_heads": 1, "num_local_experts": 4},
 }
+FAMILIES = list(_EXTRA)
 
 
 def tiny_model(family, **changes):

@@ -12,7 +12,6 @@ from lim.config.training import EmergenceSettings
 from lim.instruments.conductance.lists import list_conductance
 from lim.instruments.recall.run import recall_events
 from lim.instruments.sinks.alpha import Sinks, measure_sinks
-from lim.models.families import ADAPTERS
 from lim.models.scratch import SNAPSHOTS, load_checkpoint
 from lim.store.job import Job, run
 from lim.tasks.dataset import Dataset
@@ -43,7 +42,7 @@ def measure(checkpoint: Path, dataset: Dataset, settings: EmergenceSettings) -> 
         tables |= {name: pd.concat([tables[name], getattr(drawn, name)]) for name in ("events", "trials")}
     if not model.config.is_encoder_decoder and hasattr(model.config, "num_attention_heads"):
         tables |= vars(measure_sinks(model, recalled.sequences, recalled.prompt_lengths))
-    if settings.profiled_lists and model.config.model_type in ADAPTERS:
+    if settings.profiled_lists and model.config.model_type in ("gpt2", "llama"):
         tables |= list_conductance(model, dataset, settings.profiled_lists)
     return tables
 

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from lim.backends.device import device_of
-from lim.errors import LimError
+from lim.errors import UnsuitableError
 from lim.texts.windows import Window
 
 
@@ -31,12 +31,14 @@ def baseline_token(tokenizer: Any, baseline: str) -> int | None:
     if not baseline.startswith("token:"):
         return None
     text = baseline.removeprefix("token:")
-    ids = tokenizer(text, add_special_tokens=False)["input_ids"]
+    ids, word, both = tokenizer([text, "a", f"a{text}"], add_special_tokens=False)["input_ids"]
     if len(ids) == 1:
         return int(ids[0])
+    if text.startswith(" ") and both[:-1] == word:  # some tokenizers add a space of their own to a text's start
+        return int(both[-1])
     if text in (vocabulary := tokenizer.get_vocab()):
         return int(vocabulary[text])
-    raise LimError(f"baseline: {text!r} is {len(ids)} tokens for this model, and must be one")
+    raise UnsuitableError(f"baseline: {text!r} is {len(ids)} tokens for this model, and must be one")
 
 
 @torch.no_grad()

@@ -11,7 +11,7 @@ import torch
 from lim.backends.local import borrowed
 from lim.config.profiles import RuleSettings
 from lim.instruments.conductance.input_path import input_path
-from lim.instruments.conductance.integrate import integrate
+from lim.instruments.conductance.integrate import engine_for
 from lim.instruments.conductance.shards import conductance_tables
 from lim.instruments.recall.run import recall_events
 from lim.tasks.dataset import Dataset
@@ -28,13 +28,13 @@ def list_conductance(model: Any, dataset: Dataset, limit: int) -> dict[str, pd.D
     sequences = iter(recall_events(model, dataset, limit=len(block.lists)).sequences)
     zero = torch.zeros_like(model.get_input_embeddings().weight[0])
     tables = []
-    with borrowed(model):
+    with borrowed(model), engine_for(model, settings) as engine:
         for probe in block.probes:
             answered = [next(sequences) for _ in block.lists]
             ends = [probe.prompt.shape[1]] * len(answered)
             for segment in probe.segments:
                 windows = map(partial(_window, dataset), count(), answered, ends)
-                found = integrate(model, [input_path(model, window, zero) for window in windows], settings)
+                found = engine.integrate([input_path(model, window, zero) for window in windows])
                 tables += [conductance_tables(segment.name, *result, settings.tolerance) for result in found]
                 if segment is not probe.segments[-1]:
                     ends = [ids.index(segment.closer or 0, end) + 1 for ids, end in zip(answered, ends, strict=True)]

@@ -9,14 +9,15 @@ import pyarrow as pa
 import torch
 
 from lim.backends.device import in_batches
+from lim.backends.kernels import fused_activations, quick_products
 from lim.backends.local import Pretrained
-from lim.config.profiles import RuleSettings
 from lim.instruments.base import Work
 from lim.instruments.conductance.input_path import InputPath
-from lim.instruments.conductance.integrate import batch_tokens, tuned
+from lim.instruments.conductance.integrate import batch_tokens
 from lim.instruments.conductance.reference import last_logits
-from lim.instruments.conductance.shards import WindowedText, run_in_shards, score_rows, windowed_texts
+from lim.instruments.conductance.shards import run_in_shards, score_rows, shard_of, windowed_texts
 from lim.models.blocks import find_blocks, hidden_state, with_hidden_state
+from lim.texts.windows import WindowedText
 
 NEEDS = ("internals",)
 prepare = windowed_texts
@@ -30,8 +31,8 @@ def run(model: Pretrained, texts: list[WindowedText], work: Work) -> None:
             places, effects = range(1, len(path.window.words) + 1), patching_effects(model.model, path)
             yield path, {"patching": score_rows(text, path.window, places, effect=effects)}
 
-    with tuned(model.model, RuleSettings()):
-        run_in_shards(model, texts, tables, "patching", work)
+    with fused_activations(model.model), quick_products(model.model):
+        run_in_shards(texts, shard_of(model, tables, work.settings.windows.baseline), "patching", work)
 
 
 @torch.no_grad()

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lim.instruments.conductance.agreement import corrected_r, signal
 from lim.instruments.conductance.word_scores import CONTENT, FUNCTION, ModelScores, TextScores, pooled_mean, sample
 from lim.stats.block_bootstrap import ratio, summarise
 
@@ -34,14 +35,15 @@ def correlation(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return ratio((first * second).sum(-1), np.sqrt((first**2).sum(-1) * (second**2).sum(-1)))
 
 
-def consistency(model: ModelScores) -> dict[str, np.ndarray]:
+def consistency(model: ModelScores, corrected: bool = False) -> dict[str, np.ndarray]:
     """Each layer's resampled mean r over the pairs of texts of each kind that the model has."""
-    profiles = {text: pooled_mean([text]) for text in model.texts}
+    profiles: dict[TextScores, Any] = {text: signal(text) if corrected else pooled_mean([text]) for text in model.texts}
+    between: Any = corrected_r if corrected else correlation
     scrambled = [text for text in model.texts if text.scrambled]
     kinds = {"natural": list(combinations(model.natural, 2)), "scrambled": list(product(scrambled, model.natural))}
-    r = {kind: [correlation(profiles[a], profiles[b]) for a, b in pairs] for kind, pairs in kinds.items()}
+    r = {kind: [between(profiles[a], profiles[b]) for a, b in pairs] for kind, pairs in kinds.items()}
     r["all"] = r["natural"] + r["scrambled"]
-    return {kind: np.mean(values, axis=0) for kind, values in r.items() if values}
+    return {kind: np.mean(values, axis=0).clip(-1, 1) for kind, values in r.items() if values}
 
 
 def long_table(resampled: np.ndarray, axes: Sequence[str], value: str, **labels: Any) -> pd.DataFrame:
@@ -63,7 +65,7 @@ def profiles(models: Sequence[ModelScores]) -> pd.DataFrame:
     def of(model: ModelScores, text: TextScores) -> pd.DataFrame:
         table = long_table(pooled_mean([text]), ("layer", "position"), "mean", model=model.name, text=text.name)
         words = len(text.values)
-        table.insert(5, "variance", text.values.var(0, ddof=1).ravel() if words > 1 else np.nan)
+        table.insert(5, "variance", text.values.var(0, ddof=1).ravel() if words > 1 and text.rough is None else np.nan)
         return table.assign(words=words, **sample([text]))
 
     return stacked((of(model, text) for model in models for text in model.texts), PROFILE_COLUMNS)
@@ -83,9 +85,11 @@ def primacy_recency(models: Sequence[ModelScores]) -> pd.DataFrame:
 
 def text_consistency(models: Sequence[ModelScores]) -> pd.DataFrame:
     return stacked(
-        long_table(r, ["layer"], "r", model=model.name, pairs=kind).assign(**sample(model.measured))
+        long_table(r, ["layer"], "r", model=model.name, pairs=kind).assign(
+            **sample(model.measured), corrected=corrected[0]
+        )
         for model in models
-        for kind, r in consistency(model).items()
+        for (kind, r), corrected in zip(consistency(model).items(), consistency(model, True).values(), strict=True)
     )
 
 
@@ -119,7 +123,7 @@ def word_classes(models: Sequence[ModelScores]) -> pd.DataFrame:
 
 def patching_profiles(model: str, text: TextScores, effects: pd.DataFrame) -> pd.DataFrame:
     """A text's profile by conductance and by the size of patching's effects, with each layer's r between the two."""
-    patched = replace(text, tokens=effects.rename(columns={"effect": "signed"}), score="magnitude")
+    patched = replace(text, tokens=effects.rename(columns={"effect": "signed"}), score="magnitude", rough=None)
     if not (len(text.word_index) and len(patched.word_index)):
         return stacked([])
     means = {"conductance": pooled_mean([text]), "patching": pooled_mean([patched])}

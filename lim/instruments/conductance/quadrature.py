@@ -5,7 +5,7 @@ sum. That lets the caller fill each batch with nodes of several windows.
 """
 
 import math
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice, pairwise
@@ -38,6 +38,16 @@ class Integral:
 
 
 Rule = Generator[Sequence[float], list[Point], Integral]
+
+
+def completed(rule: Rule, evaluate: Callable[[Sequence[float]], list[Point]]) -> Integral:
+    """Run one rule by itself."""
+    try:
+        wanted = next(rule)
+        while True:
+            wanted = rule.send(evaluate(wanted))
+    except StopIteration as finished:
+        return finished.value
 
 
 def captum_rule(steps: int, delta: float) -> Rule:

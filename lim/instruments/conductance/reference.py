@@ -1,6 +1,7 @@
-"""Conductance by Captum itself: the reference, and the way for architectures without an adapter."""
+"""Conductance by Captum itself: the reference, and the way for a model that one pass does not suit."""
 
 import inspect
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -17,8 +18,8 @@ def last_logits(model: Any, embeddings: torch.Tensor) -> torch.Tensor:
     return logits[:, -1].float()
 
 
-def captum_integral(model: Any, path: InputPath, steps: int, batch_tokens: int) -> Integral:
-    """One call of `LayerConductance` for each block. Sets the path's target."""
+def captum_integral(model: Any, path: InputPath, steps: int, batch_tokens: int, only: Sequence[int] = ()) -> Integral:
+    """One call of `LayerConductance` for each block, or for `only` those. Sets the path's target."""
     from captum.attr import LayerConductance  # slow to import, and seldom needed
 
     with torch.no_grad():
@@ -27,8 +28,8 @@ def captum_integral(model: Any, path: InputPath, steps: int, batch_tokens: int) 
     # Captum would attribute every member of a block's tuple, so it watches a module that sees only the hidden state.
     tap = torch.nn.Identity()
     method = LayerConductance(lambda embeddings: last_logits(model, embeddings), tap)
-    layers = []
-    for block in find_blocks(model):
+    layers, blocks = [], find_blocks(model)
+    for block in [blocks[index] for index in only] or blocks:
         with block.register_forward_hook(lambda _, __, output: with_hidden_state(output, tap(hidden_state(output)))):
             units = method.attribute(
                 path.end[None],

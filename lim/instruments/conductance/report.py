@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from lim.config.profiles import ANCHORED
 from lim.instruments.base import Stored
 from lim.instruments.conductance.profiles import primacy_recency, profiles
-from lim.instruments.conductance.word_scores import ModelScores, TextScores
+from lim.instruments.conductance.word_scores import MIN_CONVERGED, UNPAIRED, ModelScores, TextScores, described, sample
 
 if TYPE_CHECKING:
     from lim.plots.style import Drawing
@@ -15,8 +16,16 @@ if TYPE_CHECKING:
 
 def scores(run: Stored, score: str = "absolute") -> ModelScores:
     tokens, windows = (pd.read_parquet(run.folder / f"{name}.parquet") for name in ("conductance", "windows"))
+    rough = pd.read_parquet(run.folder / "rough.parquet") if run.settings.mean_error else None
     texts = [
-        TextScores(str(name), run.settings.windows.window, tokens[tokens["text"] == name], own, score)
+        TextScores(
+            str(name),
+            tokens=tokens[tokens["text"] == name],
+            windows=own,
+            score=score,
+            rough=None if rough is None else rough[rough["text"] == name],
+            **described(run.settings.windows),
+        )
         for name, own in windows.groupby("text", sort=False)
     ]
     return ModelScores(run.model, run.facts["family"], texts)
@@ -33,11 +42,32 @@ def summary(run: Stored, _tables: dict[str, pd.DataFrame]) -> list[str]:
         return ["There is no layer profile: too many windows gave numbers that are not finite."]
     recency = shares.loc[shares["measure"] == "recency", "share"].tolist()[: max(1, model.layers - 1)]
     found = (
-        f"The last fifth of a {model.window}-word window gets {recency[0]:.0%} of the conductance "
-        f"in layer 1 and {recency[-1]:.0%} in layer {len(recency)}."
+        f"The last fifth of a {model.window}-{run.settings.windows.unit} window gets {recency[0]:.0%} of the "
+        f"conductance in layer 1 and {recency[-1]:.0%} in layer {len(recency)}."
     )
     doubt = f"Treat that with care: only {windows['converged'].sum()} of {len(windows)} windows converged."
-    return [found, doubt] if windows["converged"].mean() < 0.9 else [found]
+    return [found, doubt] if windows["converged"].mean() < MIN_CONVERGED else [found]
+
+
+def convergence(run: Stored, model: ModelScores) -> list[str]:
+    """A sentence for each text, and what to do where too few windows converged."""
+    windows, lines = run.settings.windows, []
+    for text in model.measured:
+        about, nodes = sample([text]), text.windows["nodes"].mean()
+        counts = f"{round(about['converged'] * about['in_full'])} of {about['in_full']} windows converged"
+        lines.append(
+            f"{text.name}: {counts} (median completeness error {about['median_error']:.1%}, {nodes:.0f} nodes a window)"
+        )
+        if run.settings.mean_error:
+            bound = f"its mean profile is within {run.facts['mean_error'][text.name]:.2%} of the full one's"
+            lines.append(f"{text.name}: those are a sample of its {about['windows']:,}; with 95% confidence, {bound}")
+    if windows.stride > 1:
+        lines.append(f"At a stride of {windows.stride}, a profile is a mean over windows: {UNPAIRED}.")
+    if sample(model.measured)["converged"] < MIN_CONVERGED:
+        tried = windows.anchor and windows.baseline.startswith("token:")
+        cure = f"--anchor --baseline '{ANCHORED['baseline']}', which converges on most models but is not the paper's"
+        lines.append(f"Under 90% converged, so do not trust this profile. Try {'more --steps' if tried else cure}.")
+    return lines
 
 
 def figures(_runs: Sequence[Stored], tables: dict[str, pd.DataFrame]) -> dict[str, "Drawing"]:

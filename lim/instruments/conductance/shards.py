@@ -2,85 +2,73 @@
 
 from array import array
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import torch
 
 from lim.backends.base import Outline
 from lim.backends.local import Pretrained
-from lim.config.profiles import ConductanceSettings, WindowSettings
+from lim.config.profiles import ConductanceSettings
 from lim.errors import LimError
 from lim.formats.parquet import growing_tables
 from lim.instruments.base import Given, Work
 from lim.instruments.conductance.input_path import InputPath, baseline_embedding, baseline_token, input_path
 from lim.instruments.conductance.quadrature import Integral
 from lim.progress import progress
-from lim.texts.windows import Window, count_windows, make_window
-from lim.texts.words import require_length
+from lim.texts.windows import Window, WindowedText
+from lim.texts.words import require_length, require_words
 
 SHARD_WINDOWS = 32
 #: Takes a text's name and some of its windows, and yields each window with its rows of every table.
 Tables = Callable[[str, list[InputPath]], Iterator[tuple[InputPath, dict[str, pa.Table]]]]
-
-
-@dataclass(frozen=True)
-class WindowedText:
-    name: str
-    words: Sequence[str]
-    settings: WindowSettings
-
-    def __len__(self) -> int:
-        return count_windows(len(self.words), self.settings.window, self.settings.max_windows)
-
-    def window(self, tokenizer: Any, start: int) -> Window:
-        return make_window(tokenizer, self.words, start, self.settings.window, self.settings.leading_space)
-
-    def check(self, model: Outline) -> None:
-        """Refuse, before any long work, what the model cannot take."""
-        require_length(self.name, len(self.words), self.settings.window)
-        baseline_token(model.tokenizer, self.settings.baseline)
-        seen = array("i")
-        for start in range(len(self)):
-            ids = self.window(model.tokenizer, start).ids
-            seen.extend(ids)
-            if model.context and (tokens := len(ids)) > model.context:
-                raise LimError(
-                    f"{self.name}: window {start} has {tokens} tokens, but {model.name} takes {model.context}"
-                )
-        model.check_tokens(seen, self.name)
+#: Takes a text, the starts of some of its windows and what to call after each; gives their rows of every table.
+Shard = Callable[[WindowedText, Sequence[int], Callable[[], object]], dict[str, pd.DataFrame]]
 
 
 def windowed_texts(outline: Outline, settings: ConductanceSettings, given: Given) -> list[WindowedText]:
-    texts = [WindowedText(name, text.split(), settings.windows) for name, text in given.texts.items()]
-    for text in texts:
-        text.check(outline)
+    """Refuses, before any long work, what the model cannot take."""
+    baseline_token(outline.tokenizer, settings.windows.baseline)
+    texts = []
+    for name, whole in given.texts.items():
+        require_words(name, whole.split(), settings.windows)
+        texts.append(text := WindowedText(name, whole, outline.tokenizer, settings.windows))
+        require_length(name, len(text.units), settings.windows)
+        seen = array("i")
+        for start in text.starts:
+            seen.extend(ids := text.window(start).ids)
+            if outline.context and len(ids) > outline.context:
+                cause = f"window {start} has {len(ids)} tokens, but {outline.name} takes {outline.context}"
+                raise LimError(f"{name}: {cause}")
+        outline.check_tokens(seen, name)
     return texts
 
 
-def run_in_shards(model: Pretrained, texts: Sequence[WindowedText], tables: Tables, what: str, work: Work) -> None:
-    """Write `<table>.parquet` for each table that `tables` gives, one shard at a time."""
-    baseline = baseline_embedding(model.model, model.tokenizer, work.settings.windows.baseline)
+def shard_of(model: Pretrained, tables: Tables, baseline: str) -> Shard:
+    vector = baseline_embedding(model.model, model.tokenizer, baseline)
 
-    def shard(text: WindowedText, starts: range) -> dict[str, Any]:
-        paths = [input_path(model.model, text.window(model.tokenizer, start), baseline) for start in starts]
+    def shard(text: WindowedText, starts: Sequence[int], done: Callable[[], object]) -> dict[str, pd.DataFrame]:
         found = {}
-        for path, rows in tables(text.name, paths):
+        for path, rows in tables(text.name, [input_path(model.model, text.window(start), vector) for start in starts]):
             found[path.window.start] = rows
-            bar.update()
+            done()
         return {name: pa.concat_tables(found[start][name] for start in starts).to_pandas() for name in rows}
 
+    return shard
+
+
+def run_in_shards(texts: Sequence[WindowedText], shard: Shard, what: str, work: Work) -> None:
+    """Write `<table>.parquet` for each table that `shard` gives, some windows at a time."""
     with growing_tables(work.out) as append:
         for number, text in enumerate(texts):
-            with progress(what=f"{what}: {text.name}", unit="window", total=len(text), smoothing=0) as bar:
-                for first in range(0, len(text), SHARD_WINDOWS):
-                    starts = range(first, min(first + SHARD_WINDOWS, len(text)))
-                    append(work.pieces.remember(f"{number}-{first}", partial(shard, text, starts)))
+            with progress(what=f"{what}: {text.name}", unit="window", total=len(text.starts), smoothing=0) as bar:
+                for first in range(0, len(text.starts), SHARD_WINDOWS):
+                    starts = text.starts[first : first + SHARD_WINDOWS]
+                    append(work.pieces.remember(f"{number}-{first}", partial(shard, text, starts, bar.update)))
                     # Windows that were there already must not flatter the rate.
-                    bar.initial, bar.n = bar.initial + starts.stop - bar.n, starts.stop
+                    bar.initial, bar.n = bar.initial + first + len(starts) - bar.n, first + len(starts)
 
 
 def conductance_tables(text: str, path: InputPath, integral: Integral, tolerance: float) -> dict[str, pa.Table]:

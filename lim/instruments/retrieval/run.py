@@ -156,10 +156,10 @@ def _trial(model: Any, one: Round, settings: RetrievalSettings, mask: Mask | Non
         answers = answers_under(model, one.remedy, settings, mask, asked)
     else:
         answers = model.answers_to([prompt for _, prompt in asked], [question.answers[0] for question, _ in asked])
-    return {"answers": [_row(model, one.task, *pair, got) for pair, got in zip(asked, answers, strict=True)]}
+    return {"answers": [answer_row(model, one.task, *pair, got) for pair, got in zip(asked, answers, strict=True)]}
 
 
-def _row(model: Backend, task: Task, question: Question, prompt: Prompt, got: Answer) -> dict[str, Any]:
+def answer_row(model: Backend, task: Task, question: Question, prompt: Prompt, got: Answer) -> dict[str, Any]:
     correct, final = task.score(got.reply, question)
     cut = got.cut and not final
     outcome = "failed" if got.error else "correct" if correct else "cut" if cut or got.hurried else "wrong"

@@ -8,8 +8,10 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-#: The letters of scripts that put no spaces between words: Thai to Khmer, and those of China, Japan and Korea.
-UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u2e80-\u9fff\uac00-\ud7af\uf900-\ufaff"
+from lim.texts.language import SPACELESS
+
+#: With Korean, which joins its particles to a word.
+UNSPACED = f"{SPACELESS}\uac00-\ud7af"
 #: What Markdown puts around an answer.
 MARKUP = "*_`\"'“„«#> \t\u00a0"
 _LETTER = rf"[^\W{UNSPACED}]"

@@ -1,4 +1,4 @@
-"""The layer-profile paper's claims, P1 to P12, with their bars."""
+"""The layer-profile paper's claims, P1 to P12, and our L5, with their bars."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -7,15 +7,12 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from lim.instruments.conductance.word_scores import ModelScores, read_scores, sample
+from lim.instruments.conductance.word_scores import MIN_CONVERGED, ModelScores, read_scores, sample, size_in_words
 from lim.stats.block_bootstrap import summarise
 from lim.stats.intervals import Estimate
 from lim.stats.verdicts import Bar, Row, above, at_least, below, claims_table, judge, verdict
 from lim.store.job import Inputs
 from lim.studies.layers import statistics
-
-#: Below this share of converged windows, a verdict stands only if twice the nodes give it too.
-MIN_CONVERGED = 0.9
 
 STATEMENTS = {
     "P1": "Profiles do not depend on the text",
@@ -30,6 +27,7 @@ STATEMENTS = {
     "P10": "All of this holds in a longer window",
     "P11": "Word classes differ in their bias",
     "P12": "Profiles are specific to the architecture",
+    "L5": "Primacy in layer profiles belongs to the first token, not the first word",
 }
 
 
@@ -38,8 +36,8 @@ class Part:
     claim: str
     name: str
     bar: Bar
-    #: Takes a model; that of P12 takes the other models too.
-    statistic: Callable[..., np.ndarray]
+    #: Takes a model; those of P12 and L5 take other models too.
+    statistic: Callable[..., np.ndarray | Estimate]
 
 
 _SCRAMBLED = "lowest r between scrambled and natural texts"
@@ -61,6 +59,7 @@ _PARTS = (
     Part("P11", "primacy, content less function", above(0), statistics.content_primacy_lead),
     Part("P12", "r within less r between models", above(0), statistics.specificity),
 )
+_ANCHOR = Part("L5", "median primacy, anchored less not", below(0), statistics.anchor_effect)
 _LONG_PARTS = tuple(
     replace(part, claim="P10", name=f"{part.claim}: {part.name}")
     for part in _PARTS
@@ -78,7 +77,18 @@ def profile_claims_table(inputs: Inputs, score: str, changes: Sequence[str] = ()
         condition = ", ".join([*changes, *([] if name == "absolute" else [f"score={name}"])])
         found = [*judge_models(_PARTS, short, doubled), *judge_models(_LONG_PARTS, long, long_doubled)]
         rows += [replace(row, condition=condition or "default", headline=not condition) for row in found]
-    return claims_table(sorted(rows, key=lambda row: int(row.claim[1:])))
+    anchors = judge_anchor(read_scores(inputs, "absolute"), read_scores(inputs, "absolute", "unanchored"))
+    own = [replace(row, condition=", ".join(changes) or "default", headline=False) for row in anchors]
+    return claims_table([*sorted(rows, key=lambda row: int(row.claim[1:])), *own])
+
+
+def judge_anchor(models: Sequence[ModelScores], unanchored: Sequence[ModelScores]) -> Iterator[Row]:
+    """More nodes cannot stand in for convergence here, since the two sides are different integrals."""
+    if not unanchored:
+        reason = "it takes profiles with and without an anchor (profiles.unanchored_texts)"
+        yield judge("L5", _ANCHOR.name, STATEMENTS["L5"], _ANCHOR.bar, task="next word", untestable=reason)
+    for model, bare in zip(models, unanchored, strict=False):
+        yield _judge(_ANCHOR, [model, replace(bare, name=f"{bare.name} without an anchor")], {})
 
 
 def judge_models(parts: Sequence[Part], models: Sequence[ModelScores], doubled: Sequence[ModelScores]) -> Iterator[Row]:
@@ -100,12 +110,15 @@ def judge_models(parts: Sequence[Part], models: Sequence[ModelScores], doubled: 
 def _judge(part: Part, involved: list[ModelScores], finer: dict[str, ModelScores]) -> Row:
     model, estimate, untestable = involved[0], None, ""
     notes = ["true by construction"] if part.claim == "P3" else []
+    notes += ["r is corrected for noise"] if " r " in f" {part.name}" else []
     notes += [f"against {', '.join(other.name for other in involved[1:])}"] if involved[1:] else []
     try:
         estimate = _estimate(part, involved)
         shares = {one.name: sample(one.measured)["converged"] for one in involved}
         if rough := {name: share for name, share in shares.items() if share < MIN_CONVERGED}:
             notes += [f"{share:.0%} of {name}'s windows converged" for name, share in rough.items()]
+            if part is _ANCHOR:
+                raise statistics.UntestableError("both sides must converge")
             if not rough.keys() <= finer.keys():
                 raise statistics.UntestableError("no run with twice the nodes (profiles.doubled) confirms it")
             again = verdict(_estimate(part, [finer.get(one.name, one) for one in involved]), part.bar)
@@ -114,6 +127,7 @@ def _judge(part: Part, involved: list[ModelScores], finer: dict[str, ModelScores
             notes.append("twice the nodes give the same verdict")
     except statistics.UntestableError as reason:
         untestable = str(reason)
+    measured = involved[-1 if part is _ANCHOR else 0].measured
     return judge(
         part.claim,
         part.name,
@@ -125,11 +139,11 @@ def _judge(part: Part, involved: list[ModelScores], finer: dict[str, ModelScores
         untestable=untestable,
         note="; ".join(notes),
         paper_expects=not (part.claim == "P5" and model.family == "phi"),
-        scale=f"{model.layers} layers, {sample(model.measured)['windows']:,} windows of {model.window} words",
+        scale=f"{model.layers} layers, {size_in_words(sample(measured))} of {model.window}",
     )
 
 
 def _estimate(part: Part, involved: list[ModelScores]) -> Estimate:
     model, *others = involved
-    resampled = part.statistic(model, others) if part.claim == "P12" else part.statistic(model)
-    return Estimate(*map(float, summarise(resampled)))
+    found = part.statistic(model, others) if part.claim in ("P12", "L5") else part.statistic(model)
+    return Estimate(*map(float, found if isinstance(found, Estimate) else summarise(found)))

@@ -1,14 +1,21 @@
-"""The statistic behind each part of the claims P1 to P12. Each is resampled: the estimate, then its replicates."""
+"""The statistic behind each part of the claims P1 to P12 and L5.
+
+Each is resampled (the estimate, then its replicates), but for those that make their own interval.
+"""
 
 from collections.abc import Sequence
-from itertools import permutations
+from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
+import pandas as pd
 from scipy.stats import rankdata
 
+from lim.instruments.conductance.agreement import Signal, corrected_r, signal
 from lim.instruments.conductance.dominance import by_position, by_tag
 from lim.instruments.conductance.profiles import class_mean, consistency, correlation, count_tagged, primacy, recency
 from lim.instruments.conductance.word_scores import CONTENT, FUNCTION, ModelScores, pooled_mean
+from lim.stats.intervals import TAIL, Estimate
 
 _DEPTHS = np.linspace(0, 1, 11)
 
@@ -54,12 +61,19 @@ def _where_defined(statistic: np.ndarray, profile: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(profile).any((1, 2)), np.nan, statistic)
 
 
-def lowest_r(model: ModelScores, pairs: str) -> np.ndarray:
-    layers, r = _inner_layers(model), consistency(model)
+def lowest_r(model: ModelScores, pairs: str) -> Estimate:
+    """The lowest of several layers is low by chance, so the upper end allows for their number."""
+    layers, r = _inner_layers(model), consistency(model, corrected=True)
     _require(
         pairs in r, "the preset has only one natural text" if pairs == "natural" else "the preset has no scrambled text"
     )
-    return np.min(r[pairs][:, :layers], axis=1)
+    estimate, replicates = np.fmin.reduce(r[pairs][0, :layers]), r[pairs][1:, :layers]
+    if np.isnan(replicates).all():
+        return Estimate(estimate)
+    # A replicate that is too noisy to give a value counts against each end.
+    low = np.quantile(np.nan_to_num(replicates, nan=-1), TAIL, axis=0)
+    high = np.quantile(np.nan_to_num(replicates, nan=1), 1 - TAIL / layers, axis=0)
+    return Estimate(estimate, np.fmin(low.min(), estimate), np.fmax(high.min(), estimate))
 
 
 def recency_trend(model: ModelScores) -> np.ndarray:
@@ -73,6 +87,14 @@ def last_word_share(model: ModelScores) -> np.ndarray:
 
 def median_primacy(model: ModelScores) -> np.ndarray:
     return np.median(primacy(_profile(model)), axis=1)
+
+
+def anchor_effect(model: ModelScores, others: Sequence[ModelScores]) -> np.ndarray:
+    """Median primacy with an anchor less that without, on the texts that have both."""
+    (bare,) = others
+    names = {text.name for text in bare.measured}
+    anchored = replace(model, measured=[text for text in model.measured if text.name in names])
+    return median_primacy(anchored) - median_primacy(bare)
 
 
 def primacy_trend(model: ModelScores) -> np.ndarray:
@@ -146,18 +168,29 @@ def content_primacy_lead(model: ModelScores) -> np.ndarray:
     return np.mean(primacy(content) - primacy(function), axis=1)
 
 
-def specificity(model: ModelScores, others: Sequence[ModelScores]) -> np.ndarray:
-    """Mean r between two texts within the model, less mean r between two texts across models, at equal depth."""
+def specificity(model: ModelScores, others: Sequence[ModelScores]) -> Estimate:
+    """Mean r between two texts within the model, less mean r between two texts across models, at equal depth.
+
+    Where noise leaves an r undefined, each end of the interval takes the worst that it could be.
+    """
     _require(others, "it takes two models, and the preset has one")
     own, theirs = _at_depths(model), [_at_depths(other) for other in others]
     _require(len(own) > 1, "the preset has only one natural text")
-    within = [correlation(own[a], own[b]) for a, b in permutations(own, 2)]
-    across = [correlation(own[a], other[b]) for other in theirs for a in own for b in other if a != b]
-    return np.mean(within, axis=(0, 2)) - np.mean(across, axis=(0, 2))
+    within = np.array([corrected_r(own[a], own[b]) for a, b in combinations(own, 2)])
+    across = np.array([corrected_r(own[a], other[b]) for other in theirs for a in own for b in other if a != b])
+
+    def lead(undefined: float) -> np.ndarray:
+        return np.nan_to_num(within, nan=undefined).mean((0, 2)) - np.nan_to_num(across, nan=-undefined).mean((0, 2))
+
+    estimate = float(np.diff([pd.Series(r[:, 0].ravel()).mean() for r in (across, within)])[0])
+    if np.isnan(within[:, 1:]).all():
+        return Estimate(estimate)
+    low, high = np.quantile(lead(-1)[1:], TAIL), np.quantile(lead(1)[1:], 1 - TAIL)
+    return Estimate(estimate, np.fmin(low, estimate), np.fmax(high, estimate))
 
 
-def _at_depths(model: ModelScores) -> dict[str, np.ndarray]:
+def _at_depths(model: ModelScores) -> dict[str, Signal]:
     """Each natural text's profile, interpolated at fixed relative depths."""
     layers = _inner_layers(model)
     weights = np.maximum(0, 1 - np.abs(_DEPTHS[:, None] * (layers - 1) - np.arange(layers)))
-    return {text.name: weights @ pooled_mean([text])[:, :layers] for text in model.natural}
+    return {text.name: signal(text, lambda profile: weights @ profile[:, :layers]) for text in model.natural}

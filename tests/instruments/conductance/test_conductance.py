@@ -9,13 +9,14 @@ from lim.config.profiles import RuleSettings
 from lim.errors import LimError
 from lim.instruments.conductance import integrate as conductance
 from lim.instruments.conductance.input_path import baseline_embedding, input_path
-from lim.instruments.conductance.integrate import integrate
+from lim.instruments.conductance.integrate import engine_for
+from lim.instruments.conductance.passes import Passes
 from lim.instruments.conductance.patching import patching_effects
+from lim.instruments.conductance.structure import one_pass
 from lim.models.blocks import find_blocks
-from lim.models.families import ADAPTERS
 from lim.texts.windows import make_window
 from tests.support.plain_captum import plain_captum, relative_l1
-from tests.support.tiny_models import STORY, sentencepiece_tokenizer, tiny_model
+from tests.support.tiny_models import FAMILIES, STORY, sentencepiece_tokenizer, tiny_model
 
 
 def paths_of(model, tokenizer, starts, size=4, baseline="zero"):
@@ -24,13 +25,15 @@ def paths_of(model, tokenizer, starts, size=4, baseline="zero"):
 
 
 def integrals(model, paths, doubled=False, **settings):
-    found = dict(integrate(model, paths, RuleSettings(**settings), doubled))
+    with engine_for(model, RuleSettings(**settings)) as engine:
+        found = dict(engine.integrate(paths, doubled))
     return [found[path] for path in paths]
 
 
-@pytest.mark.parametrize("family", ADAPTERS)
-def test_equals_captum_alone_and_in_a_batch_of_unequal_lengths(family, tokenizer):
+@pytest.mark.parametrize("family", FAMILIES)
+def test_one_pass_equals_captum_alone_and_in_a_batch_of_unequal_lengths(family, tokenizer):
     model = tiny_model(family)
+    assert one_pass(model).few_rows
     paths = paths_of(model, tokenizer, (0, 5, 18))
     assert len({len(path) for path in paths}) > 1
     for path, together in zip(paths, integrals(model, paths, rule="captum", steps=20), strict=True):
@@ -43,13 +46,19 @@ def test_equals_captum_alone_and_in_a_batch_of_unequal_lengths(family, tokenizer
         assert together.delta == pytest.approx(float((logits[1] - logits[0])[path.target]), abs=1e-4)
 
 
-@pytest.mark.parametrize(("family", "engine"), [("bloom", "auto"), ("gpt_neo", "captum")])
-def test_the_reference_engine_takes_any_architecture(family, engine, tokenizer, monkeypatch):
+def test_the_reference_engine_equals_plain_captum(tokenizer, monkeypatch):
     monkeypatch.setattr(conductance, "batch_tokens", lambda _: 60)
-    model = tiny_model(family)
+    model = tiny_model("gpt_neo")
     (path,) = paths = paths_of(model, tokenizer, [0])
-    (found,) = integrals(model, paths, rule="captum" if engine == "captum" else "adaptive", engine=engine, steps=12)
+    (found,) = integrals(model, paths, rule="captum", engine="captum", steps=12)
     assert relative_l1(found.units, plain_captum(model, find_blocks(model), path.window.ids, steps=12)) < 1e-4
+
+
+def test_a_model_that_padding_disturbs_goes_through_captum():
+    model = tiny_model("llama")
+    model.model.layers[1].register_forward_hook(lambda _, __, states: states + states.mean(1, keepdim=True))
+    with engine_for(model, RuleSettings()) as engine:
+        assert (engine.passes, engine.settings.rule) == (None, "captum")
 
 
 def test_special_tokens_keep_their_embedding():
@@ -89,14 +98,14 @@ def test_the_cap_holds_and_doubling_halves_every_interval(steps, tokenizer):
 
 @pytest.mark.parametrize("rule", ["captum", "adaptive"])
 def test_memory_is_flat_at_2000_steps(rule, tokenizer, monkeypatch):
-    alive, counts, evaluate = weakref.WeakSet(), [], conductance.evaluate
+    alive, counts, evaluate = weakref.WeakSet(), [], Passes.evaluate
 
     def counting(model, nodes):
         alive.update(points := evaluate(model, nodes))
         counts.append(len(alive))
         return points
 
-    monkeypatch.setattr(conductance, "evaluate", counting)
+    monkeypatch.setattr(Passes, "evaluate", counting)
     model = tiny_model("gpt2")
     (found,) = integrals(model, paths_of(model, tokenizer, [0], size=2), rule=rule, steps=2000, tolerance=1e-12)
     assert found.nodes == 2001
@@ -104,15 +113,15 @@ def test_memory_is_flat_at_2000_steps(rule, tokenizer, monkeypatch):
 
 
 def test_a_batch_that_runs_out_of_memory_is_halved(tokenizer, monkeypatch):
-    model, evaluate = tiny_model("gpt2"), conductance.evaluate
+    model, evaluate = tiny_model("gpt2"), Passes.evaluate
     (expected,) = integrals(model, paths_of(model, tokenizer, [0]))
 
     def cramped(model, nodes):
-        if len(nodes) > 2:
+        if len(nodes) > 4:
             raise torch.OutOfMemoryError
         return evaluate(model, nodes)
 
-    monkeypatch.setattr(conductance, "evaluate", cramped)
+    monkeypatch.setattr(Passes, "evaluate", cramped)
     assert relative_l1(integrals(model, paths_of(model, tokenizer, [0]))[0].units, expected.units) < 1e-4
 
 

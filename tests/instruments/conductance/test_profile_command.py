@@ -9,7 +9,9 @@ import torch
 
 import lim
 from lim.cli.main import main
-from lim.instruments.conductance import run, shards
+from lim.instruments.conductance import shards
+from lim.instruments.conductance.integrate import Engine
+from lim.texts.words import DEFAULT_TEXTS
 from tests.support.plain_captum import plain_captum
 from tests.support.tiny_models import STORY, sentencepiece_tokenizer, tiny_model
 
@@ -74,7 +76,7 @@ def test_windows_that_are_not_finite_are_counted_and_left_out(letter, lost, stor
 def test_an_interrupted_run_resumes_at_its_last_shard(toy_folder, story, tmp_path, own_cache, monkeypatch):
     monkeypatch.setattr(shards, "SHARD_WINDOWS", 2)
     settings = {"window": 2, "max_windows": 5, "steps": 6}
-    unbroken, integrate, started = lim.profile(toy_folder, story, **settings), run.integrate, []
+    unbroken, integrate, started = lim.profile(toy_folder, story, **settings), Engine.integrate, []
 
     def failing_once(model, paths, *rest):
         started.append(paths[0].window.start)
@@ -82,7 +84,7 @@ def test_an_interrupted_run_resumes_at_its_last_shard(toy_folder, story, tmp_pat
             raise KeyboardInterrupt
         return integrate(model, paths, *rest)
 
-    monkeypatch.setattr(run, "integrate", failing_once)
+    monkeypatch.setattr(Engine, "integrate", failing_once)
     with pytest.raises(KeyboardInterrupt):
         lim.profile(toy_folder, story, out=tmp_path / "out", **settings)
     assert not (tmp_path / "out").exists()
@@ -91,6 +93,49 @@ def test_an_interrupted_run_resumes_at_its_last_shard(toy_folder, story, tmp_pat
     pd.testing.assert_frame_equal(lim.profile(toy_folder, story, **settings).conductance, unbroken.conductance)
     assert started == [0, 2, 2, 4]
     assert not list(own_cache.rglob("*.zip"))
+
+
+def test_an_anchor_goes_first_and_keeps_its_embedding(story, tokenizer):
+    model, keys = tiny_model("llama"), {"window": 2, "max_windows": 3, "rule": "captum", "steps": 8}
+    rows = lim.profile(model, story, tokenizer=tokenizer, anchor=True, **keys).conductance.query("window == 0")
+    ids = [tokenizer.bos_token_id, *tokenizer(" ".join(STORY[:2]))["input_ids"]]
+    units = plain_captum(model, model.model.layers, ids, steps=8, fixed=[0])
+    np.testing.assert_allclose(rows["signed"], units.sum(-1).flatten(), atol=1e-4)
+    assert not rows.query("position == 0")["absolute"].any()
+
+
+def test_a_profile_that_does_not_converge_names_the_setting_that_does(story, tokenizer):
+    keys = {"tokenizer": tokenizer, "window": 2, "max_windows": 3, "steps": 2, "tolerance": 1e-9}
+    assert "--anchor --baseline 'token: ...'" in lim.profile(tiny_model("llama"), story, **keys).summary[-1]
+    assert "--steps" in lim.profile(tiny_model("llama"), story, anchor=True, baseline="token: the", **keys).summary[-1]
+
+
+def test_a_text_without_spaces_takes_windows_of_tokens_at_a_stride(toy_folder, tmp_path, capsys):
+    (text := tmp_path / "river.txt").write_text("渡船清晨离开码头，傍晚才回到对岸。" * 2, encoding="utf-8")
+    with pytest.raises(SystemExit, match="no spaces between words; use windows of tokens"):
+        main(f"profile {toy_folder} {text} --out {tmp_path / 'out'}".split())
+    main(f"profile {toy_folder} {text} --out {tmp_path / 'out'} --unit token --window 40 --stride 25 --steps 4".split())
+    assert "position and word are not kept apart" in capsys.readouterr().out
+    rows = pd.read_parquet(tmp_path / "out" / "conductance.parquet")
+    assert rows["window"].unique().tolist() == [0, 25, 50]  # of 102 bytes
+    shares = rows["absolute"] / rows.groupby(["window", "layer"])["absolute"].transform("sum")
+    expected = shares.groupby([rows["layer"], rows["position"]]).mean()
+    np.testing.assert_allclose(pd.read_csv(tmp_path / "out" / "profile.csv")["mean"], expected, atol=1e-5)
+
+
+def test_word_classes_are_refused_for_another_language(toy_folder, tmp_path):
+    (text := tmp_path / "fluss.txt").write_text("Die Fähre legte am Morgen ab und kam erst spät zurück. " * 4)
+    with pytest.raises(lim.LimError, match="fluss: does not read as English"):
+        lim.profile(toy_folder, text, word_classes=True)
+
+
+def test_a_mean_error_saves_nodes_and_is_kept(tokenizer, tmp_path):
+    model, keys = tiny_model("gpt2"), {"tokenizer": tokenizer, "window": 4, "max_windows": 200, "tolerance": 0.01}
+    full = lim.profile(model, DEFAULT_TEXTS[0], **keys)
+    quick = lim.profile(model, DEFAULT_TEXTS[0], mean_error=0.04, out=tmp_path / "out", **keys)
+    assert quick.windows["nodes"].sum() < full.windows["nodes"].sum() / 2
+    assert (quick.profile["mean"] - full.profile["mean"]).abs().sum() / 2 < 0.04  # the third layer has no error
+    assert "with 95% confidence" in quick.summary[1] and (tmp_path / "out" / "layer_profiles.png").exists()
 
 
 @pytest.mark.parametrize(
@@ -105,6 +150,8 @@ def test_an_interrupted_run_resumes_at_its_last_shard(toy_folder, story, tmp_pat
         ("{model} {story} --baseline zeros", "baseline: must be"),
         ("{model} {story} --baseline token:word", "4 tokens"),
         ("{model} {story} --engine captum", "only the rule"),
+        ("{model} {story} --unit token --leading-space", "leading_space is for windows of words"),
+        ("{model} {story} --mean-error 0.01 --rule captum", "mean_error: is for"),
         ("{model} long.txt", "window 0 has 2009 tokens"),
         ("./nowhere {story}", "no such folder"),
         (". {story}", "no config.json"),

@@ -9,7 +9,7 @@ from lim.instruments.conductance import profiles
 from lim.instruments.conductance.dominance import dominance
 from lim.instruments.conductance.word_scores import ModelScores, TextScores
 from lim.stats.block_bootstrap import resampled_sums, summarise
-from lim.studies.layers.claims import _LONG_PARTS, _PARTS, judge_models, profile_claims_table
+from lim.studies.layers.claims import _LONG_PARTS, _PARTS, judge_anchor, judge_models, profile_claims_table
 
 
 def text_of(scores, name="a", converged=True, **options):
@@ -75,12 +75,43 @@ def test_tables_equal_a_plain_computation():
     np.testing.assert_allclose(found["share"], counted.to_numpy().ravel())
 
 
-@pytest.mark.parametrize("words", [50, 300])
-def test_intervals_cover_the_mean_of_overlapping_windows(words):
-    noise = np.random.default_rng(1).normal(size=(words + 4, 600))
-    values = sum(noise[lag : lag + words] for lag in range(5))
-    _, low, high = summarise(resampled_sums(values, block=10, seed=0))
-    assert 0.89 < np.mean((low < 0) & (high > 0)) < 0.99
+@pytest.mark.parametrize("words", [50, 91, 300])
+@pytest.mark.parametrize("lags", [1, 5, 10])
+def test_intervals_cover_the_mean_of_overlapping_windows(words, lags):
+    noise = np.random.default_rng(1).normal(size=(words + lags, 1500))
+    values = sum(noise[lag : lag + words] for lag in range(lags))
+    _, low, high = summarise(resampled_sums(values, reach=10, seed=0))
+    assert 0.92 <= np.mean((low < 0) & (high > 0)) < 0.995
+
+
+def p1_verdicts(profile_of, runs):
+    """Four texts of 91 words, whose windows are noisy."""
+    rng, found = np.random.default_rng(3), []
+    for _ in range(runs):
+        texts = [text_of(profile_of(n) * rng.lognormal(0, 0.5, (100, 5, 10)), name) for n, name in enumerate("abcd")]
+        found.append(verdicts([ModelScores("m", "gpt2", texts)], parts=_PARTS[:1])[1]["verdict"].iloc[0])
+    return pd.Series(found).value_counts(normalize=True)
+
+
+@pytest.mark.parametrize("slope", [0, 0.01, 0.04])
+def test_noise_alone_does_not_make_one_profile_look_like_several(slope):
+    assert p1_verdicts(lambda _: 1 + slope * np.arange(10), 60).get("fails", 0) <= 0.05
+
+
+def test_profiles_that_do_differ_fail():
+    assert p1_verdicts(lambda number: np.roll(1 + np.arange(10), 3 * number), 5)["fails"] == 1
+
+
+def test_an_anchor_that_takes_the_first_peak_away_is_seen_only_where_both_converge():
+    def l5(anchored, bare):
+        return next(judge_anchor([anchored], [bare])).verdict
+
+    def model(first, converged=True):
+        scores = np.random.default_rng(0).uniform(1, 1.1, (209, 7, 10)) + first * (np.arange(10) == 0)
+        return ModelScores("m", "gpt2", [text_of(scores, converged=converged)])
+
+    assert (l5(model(0), model(1)), l5(model(1), model(0))) == ("holds", "fails")
+    assert l5(model(0), model(1, converged=False)) == "untestable"
 
 
 def paper_like(name="m", converged=True, mirrored=False, family="gpt2"):
@@ -130,7 +161,7 @@ def test_an_unconverged_verdict_needs_twice_the_nodes():
 
 def test_every_claim_has_a_row_without_runs_or_without_finite_scores():
     table = profile_claims_table({}, "absolute")
-    assert table["claim"].unique().tolist() == [f"P{number}" for number in range(1, 13)]
+    assert table["claim"].unique().tolist() == [*(f"P{number}" for number in range(1, 13)), "L5"]
     assert set(table["verdict"]) == {"untestable"}
     lost = ModelScores("m", "gpt2", [text_of(np.full((12, 4, 10), np.nan))])
     assert set(verdicts([lost])[1]["verdict"]) == {"untestable"}

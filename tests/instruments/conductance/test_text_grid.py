@@ -4,11 +4,14 @@ import pytest
 from lim.instruments.conductance.figures import profile_heatmaps
 from lim.instruments.conductance.figures.layer_panels import text_grid
 
+SAMPLE = {"windows": 10, "converged": 1.0, "left_out": 0, "rests_on": 1, "unit": "word", "stride": 1, "in_full": 10}
+SAMPLE |= {"reading": "zero baseline"}
+
 
 def places(texts, stacked=1):
     """The row and column of each panel, by model and text."""
     table = pd.DataFrame([{"model": model, "text": text} for model, own in texts.items() for text in own])
-    _, models = text_grid("Title", table.assign(windows=10, converged=1.0, left_out=0), stacked)
+    _, models = text_grid("Title", table.assign(**SAMPLE), stacked)
     return {
         title.splitlines()[0]: [(axes.get_subplotspec().rowspan[0], axes.get_subplotspec().colspan[0]) for axes in own]
         for _, _, cells in models
@@ -35,7 +38,7 @@ def test_a_model_with_fewer_texts_leaves_no_gaps(stacked, rows):
 def test_the_heatmaps_colour_bars_stay_apart_when_the_texts_take_two_rows():
     cells = pd.MultiIndex.from_product([list("abcdef"), [1, 2], [1, 2]], names=["text", "layer", "position"])
     table = cells.to_frame(index=False).assign(model="one", mean=0.5, variance=0.1, score="absolute", window_size=2)
-    figure = profile_heatmaps.draw(table.assign(windows=10, converged=1.0, left_out=0, median_error=0.0)).figure
+    figure = profile_heatmaps.draw(table.assign(**SAMPLE, median_error=0.0)).figure
     figure.draw_without_rendering()
     mean, variance = (axes.get_position() for axes in figure.axes if axes.get_ylabel() in ("mean", "variance"))
     assert not mean.overlaps(variance)

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from lim.instruments.conductance.word_scores import CONTENT
+from lim.instruments.conductance.word_scores import CONTENT, UNPAIRED, size_in_words
 from lim.plots.style import GREY, PALETTE, Drawing, band, label, layer_scale, nothing_to_show, panels, reference
 
 LAST_LAYER = "The last layer reaches the logit only at the last position, so its profile holds by construction."
@@ -34,7 +34,7 @@ def trust(rows: pd.DataFrame) -> str:
     """A panel's sample, and how much of it converged."""
     first = rows.iloc[0]
     lost = f", {first['left_out']:.0f} not finite" if first["left_out"] else ""
-    return f"{first['windows']:,.0f} windows, {first['converged']:.0%} converged{lost}"
+    return f"{size_in_words(first.to_dict())}, {first['converged']:.0%} converged{lost}"
 
 
 def sample_note(table: pd.DataFrame, *more: str) -> str:
@@ -42,12 +42,17 @@ def sample_note(table: pd.DataFrame, *more: str) -> str:
     samples = table.drop_duplicates([column for column in ("model", "text") if column in table])
     parts = []
     for model, rows in by(samples, "model"):
-        pooled = pd.DataFrame([{"windows": rows["windows"].sum(), "left_out": rows["left_out"].sum()}])
-        pooled["converged"] = np.average(rows["converged"], weights=rows["windows"])
+        pooled = rows[:1].assign(**rows[["windows", "left_out", "rests_on"]].sum())
+        pooled["converged"] = np.average(rows["converged"], weights=rows["in_full"])
         errors = " to ".join(dict.fromkeys(f"{error:.1%}" for error in rows["median_error"].agg(["min", "max"])))
         parts.append(f"{model}: {trust(pooled)}, median completeness error {errors}.")
     first = table.iloc[0]
-    return " ".join([f"Windows of {first['window_size']:.0f} words, {first['score']} scores.", *parts, *more])
+    if first["stride"] > 1:
+        parts.append(f"At a stride of {first['stride']:.0f}, a profile is a mean over windows: {UNPAIRED}.")
+    if (full := samples["in_full"].sum()) < samples["windows"].sum():
+        parts.append(f"{full:,.0f} windows were integrated in full, and correct the mean of the others' rough values.")
+    about = f"Windows of {first['window_size']:.0f} {first['unit']}s, {first['reading']}, {first['score']} scores."
+    return " ".join([about, *parts, *more])
 
 
 def interval_note(table: pd.DataFrame) -> str:
@@ -104,6 +109,8 @@ def consistency_lines(axes: Axes, rows: pd.DataFrame, title: str) -> None:
     for colour, (pairs, name) in zip(PALETTE, _PAIRS.items(), strict=False):
         if len(line := rows[rows["pairs"] == pairs]):
             band(axes, line, "layer", "r", color=colour, marker="o", label=name)
+            if "corrected" in line:
+                axes.plot(line["layer"], line["corrected"], "+", color=colour, markersize=6)
     reference(axes, 0.95, "0.95")
     axes.legend(loc="lower right", bbox_to_anchor=(1, 0.08))
     label(axes, title, "layer", "mean r between profiles")

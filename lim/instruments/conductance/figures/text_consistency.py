@@ -24,4 +24,6 @@ def draw(text_consistency: pd.DataFrame) -> Drawing:
     figure, grid = panels(TITLE, 1, len(models), size=(3.6, 3.0), sharey=True)
     for axes, (model, rows) in zip(grid[0], models, strict=True):
         consistency_lines(axes, rows, f"{model}\n{trust(rows)}")
-    return Drawing(figure, table, sample_note(table, interval_note(table), LAST_LAYER))
+    return Drawing(
+        figure, table, sample_note(table, interval_note(table), "Crosses: r corrected for noise.", LAST_LAYER)
+    )

@@ -1,0 +1,5 @@
+"""Where in depth an answer travels from its place in a long prompt to the question."""
+
+from lim.config.audit import TraceSettings
+
+Settings = TraceSettings

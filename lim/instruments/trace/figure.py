@@ -1,0 +1,117 @@
+"""The answer's way through the layers: a block of panels for each model, task and length."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+from matplotlib.ticker import MaxNLocator
+
+from lim.instruments.retrieval.summary import TASK_NAMES
+from lim.instruments.trace.measures import CURVE, REGIONS, moving_layers
+from lim.plots.style import PALETTE, Drawing, band, label, nothing_to_show, panels
+
+_TITLE = "Where the answer travels"
+_NAMES = ("The answer's place", "In between", "The question", "The last token")
+_DEPTH, _SHARES = "Position of the answer (% of the way)", (-0.2, 1.2)
+_COLUMNS = 4
+
+
+def draw(
+    trace: pd.DataFrame,
+    trace_outcomes: pd.DataFrame,
+    trace_effects: pd.DataFrame,
+    trace_heads: pd.DataFrame,
+    trace_patching: pd.DataFrame,
+) -> Drawing:
+    if trace.empty:
+        figure, axes = panels(_TITLE, 1, 1)
+        nothing_to_show(axes[0, 0], "No model could be traced.")
+        return Drawing(figure, trace)
+    keys, blocks = ["model", *CURVE], {}
+    for labels, shares in trace.groupby(keys, sort=False):
+        others = (trace_outcomes, trace_effects, trace_heads, trace_patching)
+        blocks[labels] = list(_panels(shares, *(table[(table[keys] == labels).all(axis=1)] for table in others)))
+    rows = [-(-len(block) // _COLUMNS) for block in blocks.values()]
+    figure = Figure(figsize=(3.1 * _COLUMNS, 2.7 * sum(rows) + 0.3 * len(rows) + 0.3), layout="constrained")
+    figure.suptitle(_TITLE)
+    parts = figure.subfigures(len(blocks), 1, squeeze=False, height_ratios=rows)[:, 0]
+    for part, count, ((model, task, length, _), block) in zip(parts, rows, blocks.items(), strict=True):
+        part.suptitle(f"{model}: {TASK_NAMES[task]}, {length:,} tokens", fontsize=10, fontweight="normal")
+        for number, panel in enumerate(block, 1):
+            panel(part.add_subplot(count, -(-len(block) // count), number))
+    prompts = trace_effects["n"].sum()
+    converged = round((trace_effects["converged"] * trace_effects["n"]).sum())
+    note = "The effect is how far the right answer moves the logits from where another answer leaves them. "
+    note += f"{converged} of {prompts} traces converged. Bands are 95% intervals over trials. "
+    return Drawing(figure, trace, note + "Grey: the layers in which the answer leaves its place.")
+
+
+def _panels(
+    shares: pd.DataFrame, outcomes: pd.DataFrame, effects: pd.DataFrame, heads: pd.DataFrame, patching: pd.DataFrame
+) -> Iterator[Callable[[Axes], None]]:
+    moving = moving_layers(outcomes[outcomes["outcome"] == "all"])
+    yield partial(_place, shares)
+    apart = list(outcomes[outcomes["outcome"] != "all"].groupby("outcome")) or [("all", outcomes)]
+    for number, (outcome, own) in enumerate(apart):
+        yield partial(_regions, own, str(outcome).replace("correct", "right"), moving, number == 0)
+    if len(patching):
+        yield partial(_patching, patching)
+    yield partial(_by_position, effects, "delta", "The answer's effect", "Logits")
+    if len(heads):
+        yield partial(_by_position, effects, "attention", "Attention to it, in the grey layers", "Mean over heads")
+        yield partial(_heads, heads, "share", "Heads that carry it (boxed)", "Share of the effect")
+        yield partial(_heads, heads, "attention", "Each head's attention to it", "From the last token")
+
+
+def _depth(rows: pd.DataFrame) -> pd.Series:
+    return 100 * (rows["position"] - 1) / (rows["items"] - 1)
+
+
+def _place(shares: pd.DataFrame, axes: Axes) -> None:
+    own = shares[shares["region"] == "answer"]
+    grid = own.assign(depth=_depth(own)).pivot(index="depth", columns="layer", values="share")
+    mesh = axes.pcolormesh(grid.columns, grid.index, grid, cmap="Blues", vmin=0, vmax=1, shading="nearest")
+    axes.figure.colorbar(mesh, ax=axes, label="Share of the effect")
+    label(axes, "Still at the answer's place", "Layer", "Position (% of the way)")
+
+
+def _regions(shares: pd.DataFrame, outcome: str, moving: range, legend: bool, axes: Axes) -> None:
+    axes.axvspan(moving[0] - 0.5, moving[-1] + 0.5, color="#eeeeee", linewidth=0)
+    for region, name, colour in zip(REGIONS, _NAMES, (PALETTE[0], PALETTE[4], *PALETTE[2:0:-1]), strict=True):
+        band(axes, shares[shares["region"] == region], "layer", "share", label=name, color=colour)
+    label(axes, f"{outcome.capitalize()} replies ({shares['n'].max()})", "Layer", "Share of the effect")
+    axes.set_ylim(_SHARES)
+    if legend:
+        axes.legend(loc="center left" if np.mean(moving) > shares["layer"].mean() else "center right")
+
+
+def _patching(rows: pd.DataFrame, axes: Axes) -> None:
+    axes.plot(rows["layer"], rows["share"], label="Conductance")
+    axes.plot(rows["layer"], rows["patching"], "o", color="black", markerfacecolor="none", label="Patching")
+    label(axes, f"A second opinion ({rows['n'].max()})", "Layer", "Share at the answer's place")
+    axes.set_ylim(_SHARES)
+    axes.legend()
+
+
+def _by_position(effects: pd.DataFrame, name: str, title: str, unit: str, axes: Axes) -> None:
+    curve = effects.assign(depth=_depth(effects), low=effects[f"{name}_low"], high=effects[f"{name}_high"])
+    band(axes, curve, "depth", name, marker="o")
+    label(axes, title, _DEPTH, unit)
+    axes.set_ylim(min(0, 1.1 * curve[name].min()), max(1e-6, 1.6 * curve[name].max()))
+
+
+def _heads(heads: pd.DataFrame, column: str, title: str, unit: str, axes: Axes) -> None:
+    grid = heads.pivot(index="head", columns="layer", values=column)
+    reach = max(1e-6, grid.abs().max(axis=None))
+    scale = {"cmap": "RdBu", "vmin": -reach} if column == "share" else {"cmap": "Blues", "vmin": 0}
+    grid = grid.reindex(columns=range(1, grid.columns.max() + 1))
+    mesh = axes.pcolormesh(grid.columns, grid.index, grid, vmax=reach, shading="nearest", **scale)
+    axes.figure.colorbar(mesh, ax=axes, label=unit)
+    for row in heads[heads["carrier"]].itertuples():
+        axes.add_patch(Rectangle((row.layer - 0.5, row.head - 0.5), 1, 1, fill=False, color=PALETTE[1], linewidth=1))
+    label(axes, title, "Layer", "Head")
+    axes.yaxis.set_major_locator(MaxNLocator(integer=True, nbins=5))

@@ -1,0 +1,104 @@
+"""Passes over a pair's tokens from the answer on. What lies before the answer is the same in both, and is read once."""
+
+import copy
+import inspect
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from torch.utils.checkpoint import checkpoint
+from transformers.cache_utils import DynamicLayer
+
+from lim.backends.device import device_of
+from lim.backends.reader import Reader
+from lim.instruments.trace.pairs import Pair
+from lim.models.blocks import find_blocks, hidden_state, replaced_forward
+
+#: On a processor, the bytes that one pass may keep for its way back, and those for nodes that wait.
+ROOM = 2**31
+#: About so many tensors of a hidden state's size are kept in each block for the way back.
+_KEPT_IN_A_BLOCK = 24
+
+#: "state" or "heads", and a layer from 1.
+Place = tuple[str, int]
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """The model at one node of the path. Tensors are (tokens, width), in float32."""
+
+    alpha: float
+    difference: float
+    values: dict[Place, torch.Tensor]
+    gradients: dict[Place, torch.Tensor]
+
+
+class _Frozen(DynamicLayer):
+    """The keys and values of the first tokens, to which a pass adds nothing for good."""
+
+    def __init__(self, layer: Any, length: int) -> None:
+        super().__init__()
+        self.keys, self.values = layer.keys[..., :length, :], layer.values[..., :length, :]
+        self.is_initialized = True
+
+    def update(self, key_states: torch.Tensor, value_states: torch.Tensor, *_: Any, **__: Any) -> Any:
+        before: Any = (self.keys, self.values)
+        return torch.cat([before[0], key_states], -2), torch.cat([before[1], value_states], -2)
+
+
+class Tail:
+    def __init__(self, model: Any, pair: Pair, reader: Reader) -> None:
+        """`reader` has just read the pair's own prompt."""
+        self.model, self.pair, self.blocks = model, pair, find_blocks(model)
+        #: The first token that is run. A model that cannot go on from a cache runs them all.
+        self.first = pair.answer.start if reader.reads_in_parts(pair.answer.start, len(pair.ids)) else 0
+        ids = torch.tensor([pair.other_ids, pair.ids], device=device_of(model))
+        with torch.no_grad():
+            self.start, self.end = model.get_input_embeddings()(ids[:, self.first :])
+        self._options: dict[str, Any] = {"attention_mask": torch.ones_like(ids[:1]), "use_cache": bool(self.first)}
+        if "logits_to_keep" in inspect.signature(model.forward).parameters:
+            self._options["logits_to_keep"] = 1
+        if self.first:
+            self._options["cache"] = cache = copy.copy(reader.cache)
+            cache.layers = [_Frozen(layer, self.first) for layer in cache.layers]
+        room = torch.cuda.mem_get_info(self.end.device)[0] // 3 if self.end.is_cuda else ROOM
+        states = 4 * len(self.blocks) * self.end.numel()
+        #: Whether each block is run again on the way back, to spare memory; and how many nodes may wait.
+        self.recomputes, self.held = _KEPT_IN_A_BLOCK * states > room, max(1, room // (2 * states))
+
+    def difference(self, embeddings: torch.Tensor) -> torch.Tensor:
+        """The logit of the answer's next token, less that of the other answer's."""
+        logits = self.model(inputs_embeds=embeddings[None], **self._options).logits[0, -1].float()
+        return logits[self.pair.target] - logits[self.pair.rival]
+
+    def point(self, alpha: float, projections: dict[int, Any]) -> Point:
+        """Every block's output; and from the question on, the input of each of `projections`."""
+        values: dict[Place, torch.Tensor] = {}
+        gradients: dict[Place, torch.Tensor] = {}
+        asked = min(self.pair.question, len(self.pair.ids) - 1) - self.first
+
+        def watch(place: Place, tensor: torch.Tensor, first: int) -> None:
+            def keep(into: dict[Place, torch.Tensor], found: torch.Tensor) -> None:
+                into[place] = found.detach()[0, first:].to(self.end.device, torch.float32, copy=True)
+
+            if place not in values:  # a block that is run again passes here again
+                keep(values, tensor)
+                tensor.register_hook(partial(keep, gradients))
+
+        with ExitStack() as hooks, torch.enable_grad():
+            for layer, block in enumerate(self.blocks, 1):
+                state = partial(lambda own, _, __, output: watch(("state", own), hidden_state(output), 0), layer)
+                hooks.enter_context(block.register_forward_hook(state))
+                if self.recomputes:
+                    hooks.enter_context(
+                        replaced_forward(block, partial(checkpoint, block.forward, use_reentrant=False))
+                    )
+            for layer, projection in projections.items():
+                heads = partial(lambda own, _, inputs: watch(("heads", own), inputs[0], asked), layer)
+                hooks.enter_context(projection.register_forward_pre_hook(heads))
+            embeddings = torch.lerp(self.start, self.end, alpha).requires_grad_()
+            difference = self.difference(embeddings.clone())  # some models add their positions in place
+            torch.autograd.grad(difference, embeddings)
+        return Point(alpha, difference.item(), values, gradients)
