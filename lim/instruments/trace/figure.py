@@ -15,8 +15,8 @@ from lim.instruments.trace.measures import CURVE, REGIONS, moving_layers
 from lim.plots.style import PALETTE, Drawing, band, label, nothing_to_show, panels
 
 _TITLE = "Where the answer travels"
-_NAMES = ("The answer's place", "In between", "The question", "The last token")
-_DEPTH, _SHARES = "Position of the answer (% of the way)", (-0.2, 1.2)
+_NAMES = ("Answer", "Between", "Question", "Last token")
+_DEPTH, _SHARES = "Position (% of the way)", (-0.2, 1.2)
 _COLUMNS = 4
 
 
@@ -46,7 +46,7 @@ def draw(
     prompts = trace_effects["n"].sum()
     converged = round((trace_effects["converged"] * trace_effects["n"]).sum())
     note = "The effect is how far the right answer moves the logits from where another answer leaves them. "
-    note += f"{converged} of {prompts} traces converged. Bands are 95% intervals over trials. "
+    note += f"{converged} of {prompts} traces converged. Bands and bars are 95% intervals over trials. "
     return Drawing(figure, trace, note + "Grey: the layers in which the answer leaves its place.")
 
 
@@ -74,9 +74,11 @@ def _depth(rows: pd.DataFrame) -> pd.Series:
 def _place(shares: pd.DataFrame, axes: Axes) -> None:
     own = shares[shares["region"] == "answer"]
     grid = own.assign(depth=_depth(own)).pivot(index="depth", columns="layer", values="share")
-    mesh = axes.pcolormesh(grid.columns, grid.index, grid, cmap="Blues", vmin=0, vmax=1, shading="nearest")
+    depths = grid.index.to_numpy()
+    edges = np.arange(grid.shape[1] + 1) + 0.5, [-5, *(depths[1:] + depths[:-1]) / 2, 105]
+    mesh = axes.pcolormesh(*edges, grid, cmap="Blues", vmin=0, vmax=1)
     axes.figure.colorbar(mesh, ax=axes, label="Share of the effect")
-    label(axes, "Still at the answer's place", "Layer", "Position (% of the way)")
+    label(axes, "Still at the answer's place", "Layer", _DEPTH)
 
 
 def _regions(shares: pd.DataFrame, outcome: str, moving: range, legend: bool, axes: Axes) -> None:
@@ -98,10 +100,10 @@ def _patching(rows: pd.DataFrame, axes: Axes) -> None:
 
 
 def _by_position(effects: pd.DataFrame, name: str, title: str, unit: str, axes: Axes) -> None:
-    curve = effects.assign(depth=_depth(effects), low=effects[f"{name}_low"], high=effects[f"{name}_high"])
-    band(axes, curve, "depth", name, marker="o")
+    axes.plot(_depth(effects), effects[name], marker="o")
+    axes.vlines(_depth(effects), effects[f"{name}_low"], effects[f"{name}_high"], linewidth=1, alpha=0.4)
     label(axes, title, _DEPTH, unit)
-    axes.set_ylim(min(0, 1.1 * curve[name].min()), max(1e-6, 1.6 * curve[name].max()))
+    axes.set_ylim(min(0, 1.1 * effects[name].min()), max(1e-6, 1.6 * effects[name].max()))
 
 
 def _heads(heads: pd.DataFrame, column: str, title: str, unit: str, axes: Axes) -> None:
