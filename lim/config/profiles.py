@@ -158,8 +158,8 @@ class ProfileSettings(WindowSettings, RuleSettings):
 
     @model_validator(mode="after")
     def _a_word_at_every_position(self) -> Self:
-        for limited in (self, *self.budgets.values(), self.random_twins):
-            require_windows(self.window, limited.max_windows, self.stride)
+        for most in (self.max_windows, *(budget.max_windows for budget in (*self.budgets.values(), self.random_twins))):
+            require_windows(self.window, most, self.stride)
         if self.long_window:
             require_windows(self.long_window.window, self.long_window.max_windows, self.stride)
         return self

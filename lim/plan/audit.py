@@ -15,6 +15,7 @@ from lim.plan.profiles import conductance_node
 from lim.plan.texts import Text, planned_texts
 from lim.registry import INSTRUMENTS, REPORT_NAMES, RUN_NAMES
 from lim.store.paths import PACKAGE, RESULTS, digest, file_digest, remembered_digest
+from lim.texts.language import is_spaceless
 
 #: What a trial costs under each remedy, against a plain one.
 _REMEDY_COSTS = {"reorder": 0.6, "rotary": 1.3, "sink_ablation": 1.4, "all": 3.3}
@@ -32,6 +33,8 @@ def audit_study(config: Config) -> Study:
     if not (names := [*settings.models, *settings.served]):
         return _traces(config.name, [])
     texts = planned_texts(config) if settings.models else []
+    if texts and not is_spaceless(texts[0].read or ()):  # such a text's profile is left out, with the reason
+        texts[0].require(settings.profile.readings(settings.dtype)["profile"].windows())
     inputs: dict[str, list[Node]] = {}
     parts = [
         *(_parts(model, settings, texts) for model in settings.models),

@@ -83,9 +83,7 @@ def conductance_node(
     settings: ProfileSettings, model: str, text: Text, doubled: bool = False, weights: Node | None = None
 ) -> Node:
     """One model on one text, labelled for the profile tables. `weights` stands in for the model's own."""
-    windows = settings.windows()
-    text.require(windows)
-    rule = settings.quadrature()
+    windows, rule = settings.windows(), settings.quadrature()
     # Under the adaptive rule GPT-2 needs about 30 nodes; without an anchor, most other models reach the cap.
     smooth = rule.rule == "adaptive" and ("gpt2" in model or windows.anchor)
     nodes = (min(rule.intervals, 30) if smooth else rule.intervals) * (2 if doubled else 1)
@@ -135,6 +133,7 @@ def _runs(
         own = _budgeted(settings, model)
         own = own.changed({**size, "budgets": {}, "random_twins": {}}) if size else own
         for text in texts[: settings.budgets.get(model, Budget()).texts] + controls:
+            text.require(own.windows())
             runs["conductance"].append(conductance_node(own, model, text))
             if model in settings.doubled:
                 runs["doubled"].append(conductance_node(own, model, text, doubled=True))

@@ -34,7 +34,7 @@ def draw(
     keys, blocks = ["model", *CURVE], {}
     for labels, shares in trace.groupby(keys, sort=False):
         others = (trace_outcomes, trace_effects, trace_heads, trace_patching)
-        blocks[labels] = list(_panels(shares, *(table[(table[keys] == labels).all(axis=1)] for table in others)))
+        blocks[labels] = list(_panels(shares, *(table[(table[keys] == list(labels)).all(axis=1)] for table in others)))
     rows = [-(-len(block) // _COLUMNS) for block in blocks.values()]
     figure = Figure(figsize=(3.1 * _COLUMNS, 2.7 * sum(rows) + 0.3 * len(rows) + 0.3), layout="constrained")
     figure.suptitle(_TITLE)

@@ -35,7 +35,8 @@ def integrate(evaluate: Callable[[float], Point], steps: int, tolerance: float, 
     waiting, left = {1.0: evaluate(1.0)}, evaluate(0.0)
     difference, delta = waiting[1.0].difference, waiting[1.0].difference - left.difference
     allowed, first = tolerance * abs(delta), min(steps, _FIRST_INTERVALS)
-    ends, total, errors, nodes = [1 - step / first for step in range(first)], {}, torch.zeros(1), 1
+    ends, errors, nodes = [1 - step / first for step in range(first)], torch.zeros(1), 1
+    total: dict[Place, torch.Tensor] = {}
     while ends:
         if ends[-1] not in waiting:
             for far in sorted(waiting)[held - 1 :]:

@@ -92,7 +92,7 @@ def _others(fact: str, tokens: int, rng: np.random.Generator) -> Iterator[str]:
     for _ in range(_TRIES * bool(re.search(r"\d", plain))):
         yield re.sub(r"\d", lambda _: str(rng.integers(1, 10)), plain)
     for _ in range(_TRIES):
-        phrase = " ".join(distinct_nouns(int(rng.integers(max(1, tokens // 3), tokens + 2)), rng))
+        phrase = " ".join(distinct_nouns(int(rng.integers(1, tokens + 2)), rng))
         yield phrase.title() if fact[0].isupper() else phrase
 
 

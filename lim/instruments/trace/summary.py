@@ -18,7 +18,7 @@ _AGREES = 0.1
 
 def describe(tables: dict[str, pd.DataFrame]) -> Iterator[str]:
     for labels, prompts in tables["traces"].groupby(CURVE, sort=False):
-        own = {name: table[(table[CURVE] == labels).all(axis=1)] for name, table in tables.items()}
+        own = {name: table[(table[CURVE] == list(labels)).all(axis=1)] for name, table in tables.items()}
         where = f"In {TASK_NAMES[labels[0]]} at {labels[1]:,} tokens"
         if not t_interval(prompts["delta"]).low > 0:
             yield f"{where}, the answer has no clear effect on the next token, so its trace means little."

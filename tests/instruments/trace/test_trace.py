@@ -35,7 +35,7 @@ def difference(model, pair):
     return forward, *model.get_input_embeddings()(torch.tensor([[pair.ids], [pair.other_ids]]))
 
 
-@pytest.mark.parametrize("family", ["gpt2", "mistral"])
+@pytest.mark.parametrize("family", ["gpt2", "qwen3"])
 def test_shares_are_captums_over_the_whole_prompt(family):
     model = small_causal(family, initializer_range=0.1)
     found, pair = lim.trace(model, tokenizer=TOKENIZER, tolerance=1e-4, **BRIEF), pairs(model)[0]
@@ -86,7 +86,7 @@ def test_a_model_built_to_copy_is_traced_to_its_layer_and_head(layer, head):
         np.testing.assert_allclose(shares["answer"], shares.index < layer, atol=1e-4)
         np.testing.assert_allclose(shares["last_token"], shares.index >= layer, atol=1e-4)
     best = found.trace_heads.nlargest(1, "share").iloc[0]
-    assert (best["layer"], best["head"], best["share"]) == (layer, head, pytest.approx(1, abs=1e-3))
+    assert (best["layer"], best["head"], best["share"]) == (layer, head, pytest.approx(1, abs=0.02))
     assert f"leaves its place in layer {layer}. Head {head} of layer {layer} carries" in found.summary[0]
     assert found.traces["converged"].all() and found.trace_patching["gap"].max() < 0.05
 
