@@ -5,7 +5,7 @@ import statistics
 import threading
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any
 
@@ -23,6 +23,8 @@ class Comparison:
     #: Whether the two answers are the same, and a few words on how near they are.
     agree: Callable[[Any, Any], tuple[bool, str]]
     rounds: int = 3
+    #: Ours does so many times the work that the peer is timed on.
+    scale: float = 1
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,7 @@ GROWTH_HEAD = ("Work", "Size", "Time (s)", "At ten times (s)", "Peak MB", "At te
 def compare(case: Comparison) -> tuple[list[str], bool]:
     """A row of the table, and whether the answers agreed."""
     ours, peer = zip(*((timed(case.ours), timed(case.peer)) for _ in range(case.rounds)), strict=True)
+    peer = tuple(replace(run, seconds=run.seconds * case.scale) for run in peer)
     ratios = [theirs.seconds / mine.seconds for mine, theirs in zip(ours, peer, strict=True)]
     ratio = statistics.median(ratios)
     same, how = case.agree(ours[-1].answer, peer[-1].answer)

@@ -21,6 +21,7 @@ import torch
 from safetensors.torch import load_file
 
 from lim.config.load import load_config
+from lim.config.profiles import RuleSettings
 from lim.formats.yaml import read_yaml
 from lim.plan.graph import Plan
 from lim.plan.node import Node
@@ -62,8 +63,12 @@ def differences(node: Node) -> Iterator[str]:
     """Compute a stored run again, and name each of its files that comes out otherwise."""
     again = Path("again", node.stage, node.name)
     script = runpy.run_path(str(WORKFLOW / "workflow" / "scripts" / f"{node.script}.py"))
+    order = node.order() | {"folder": str(again), "scratch": f"{again}.partial"}
+    if node.stage == "conductance":  # a family that went through Captum took its rule, whichever was asked for
+        taken = node.settings["rule"] | {"rule": read_provenance(node.path)["rule"]}
+        order["settings"] = {**node.settings, "rule": taken}
     with Path(os.devnull).open("w") as bars, redirect_stderr(bars), warnings.catch_warnings(action="ignore"):
-        execute(node.order() | {"folder": str(again), "scratch": f"{again}.partial"}, script["main"])
+        execute(order, script["main"])
     for file in sorted(node.path.rglob("[!.]*")):
         if file.is_file() and file.name != FILE_NAME:
             try:
@@ -99,6 +104,8 @@ def _table(file: Path) -> pd.DataFrame:
     table = pd.read_csv(file) if file.suffix == ".csv" else pd.read_parquet(file)
     if {"completeness_error", "delta"} <= set(table):  # it is divided by delta, which can be as small as rounding
         table["completeness_error"] *= table["delta"].abs()
+        steered = table["delta"].abs() * RuleSettings().tolerance < ABSOLUTE  # rounding then decides where to stop
+        table.loc[steered, ["nodes", "converged"]] = 0, False
     return table
 
 

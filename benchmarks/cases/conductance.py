@@ -4,6 +4,8 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
@@ -106,6 +108,25 @@ def default_rule() -> Comparison:
     return Comparison("Conductance, GPT-2, default rule", PEER, 20, ours, peer, agree, rounds=1)
 
 
+def mean_profile() -> Comparison:
+    """A passage of 100 words is repeated, so that 100 converged windows give the true mean. Captum is timed on two."""
+    loaded, passage, count = _load("gpt2"), read_words(DEFAULT_TEXTS[0])[:100], 1000
+    text = Path(_KEPT.enter_context(TemporaryDirectory()), "repeated.txt")
+    text.write_text(" ".join(passage * 11), encoding="utf-8")
+
+    def profile(windows: int, **settings: Any) -> Any:
+        """The words that are seen at every position are as many as `windows`."""
+        return lim.profile(loaded.model, text, tokenizer=loaded.tokenizer, max_windows=windows + 9, **settings)
+
+    def agree(ours: Any, _peer: Any) -> tuple[bool, str]:
+        gaps = (ours.profile["mean"] - profile(100, tolerance=0.01, steps=128).profile["mean"]).abs()
+        error = gaps.groupby(ours.profile["layer"]).sum()[:-1].mean()
+        return error <= 0.01, f"{error:.2%} from the converged mean; {ours.windows['refined'].sum()} windows in full"
+
+    ours, peer = partial(profile, count, mean_error=0.01), partial(_captum, _load("gpt2"), 2)
+    return Comparison("GPT-2's mean profile, 1,009 windows", PEER, 100, ours, peer, agree, 1, (count + 9) / 2)
+
+
 def arithmetic_rate() -> Comparison:
     """The peer does as many operations as conductance needs in the blocks' linear layers, in large products."""
     (loaded, engine), count, side = _engine("gpt2", rule="captum"), 2, 2048
@@ -148,6 +169,7 @@ def windows() -> Growth:
 CASES = [
     partial(same_rule, "gpt2", "GPT-2", 8, 2),
     default_rule,
+    mean_profile,
     partial(same_rule, "HuggingFaceTB/SmolLM2-135M", "SmolLM2-135M", 19, 1),
     arithmetic_rate,
 ]

@@ -14,7 +14,8 @@ from lim.models.blocks import find_blocks, hidden_state, with_hidden_state
 def last_logits(model: Any, embeddings: torch.Tensor) -> torch.Tensor:
     """The model's own logits at the last position: (batch, tokens, width) gives (batch, vocabulary)."""
     only_last = {"logits_to_keep": 1} if "logits_to_keep" in inspect.signature(model.forward).parameters else {}
-    logits: torch.Tensor = model(inputs_embeds=embeddings, use_cache=False, **only_last).logits
+    own = embeddings.clone()  # some models scale them in place
+    logits: torch.Tensor = model(inputs_embeds=own, use_cache=False, **only_last).logits
     return logits[:, -1].float()
 
 

@@ -25,23 +25,34 @@ def require_path(model: Any) -> None:
     """Refuse a model whose prediction is not a function of its word embeddings, passed from block to block."""
     path, kind = _sample(model, _LONG), f"architecture {model.config.model_type}"
     ids, blocks = torch.tensor([path.window.ids], device=device_of(model)), find_blocks(model)
-    lookups, shapes = list[bool](), list[tuple[int, ...]]()
-
-    def looked_up(_module: Any, inputs: tuple[Any, ...]) -> None:
-        lookups.append(bool(inputs) and isinstance(inputs[0], torch.Tensor) and inputs[0].tolist() == ids.tolist())
-
+    if _tables_of_tokens(model, ids) > 1:
+        raise UnsuitableError(f"{kind} gives its layers embeddings of their own, so no layer carries a whole token")
+    shapes = list[tuple[int, ...]]()
     with ExitStack() as hooks, torch.no_grad():
-        for table in (module for module in model.modules() if isinstance(module, torch.nn.Embedding)):
-            hooks.enter_context(table.register_forward_pre_hook(looked_up))
         for block in blocks:
             hooks.enter_context(block.register_forward_hook(lambda _, __, out: shapes.append(hidden_state(out).shape)))
         own = model(input_ids=ids, use_cache=False).logits[:, -1].float()
-        if sum(lookups) > 1:
-            raise UnsuitableError(f"{kind} gives its layers embeddings of their own, so no layer carries a whole token")
         if [tuple(shape[:-1]) for shape in shapes] != [(1, _LONG)] * len(blocks):
             raise UnsuitableError(f"{kind} does not pass one state for each token through each of its blocks once")
         if not _attempt(lambda: _near(last_logits(model, path.end[None]), own, model)):
             raise UnsuitableError(f"{kind} does not predict the same from embeddings as from tokens")
+
+
+@torch.no_grad()
+def _tables_of_tokens(model: Any, ids: torch.Tensor) -> int:
+    """How many embedding tables are given the tokens and read them. Some of positions take only their number."""
+    found: dict[torch.nn.Module, list[torch.Tensor]] = {}
+
+    def looked_up(table: torch.nn.Module, inputs: tuple[Any, ...], output: torch.Tensor) -> None:
+        if inputs and isinstance(inputs[0], torch.Tensor) and inputs[0].tolist() == given.tolist():
+            found.setdefault(table, []).append(output.clone())
+
+    with ExitStack() as hooks:
+        for table in (module for module in model.modules() if isinstance(module, torch.nn.Embedding)):
+            hooks.enter_context(table.register_forward_hook(looked_up))
+        for given in (ids, ids.flip(1)):
+            model(input_ids=given, use_cache=False)
+    return sum(not torch.equal(outputs[0], outputs[-1]) for outputs in found.values())
 
 
 def one_pass(model: Any) -> Passes | None:
