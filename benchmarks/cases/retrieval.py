@@ -24,7 +24,11 @@ from lim.store.pieces import Pieces
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 QUESTIONS = Path(__file__).parents[2] / "examples" / "questions.csv"
-_SERVE = "from tests.support.server import serving\nwith serving(lambda _: '0', delay={}) as s: print(s.url); input()"
+#: The stand-in forgets each request, since its memory counts in the peak.
+_SERVE = """from tests.support.server import serving
+with serving(lambda _: "0", lambda _: server.seen.clear(), delay={}) as server:
+    print(server.url)
+    input()"""
 
 
 def _answers(model: Any, settings: RetrievalSettings, given: Given) -> Any:
