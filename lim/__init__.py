@@ -1,6 +1,6 @@
 """A laboratory for positional bias in language models.
 
-The names in `__all__` are the public Python interface, one function for each command. They are
+The names in `__all__` are the public Python interface, one function for each command, and `remedy`. They are
 imported on first use, so `import lim` costs nothing.
 """
 
@@ -9,7 +9,19 @@ from typing import TYPE_CHECKING
 
 from lim.errors import LimError
 
-__all__ = ["LimError", "audit", "instrument", "measure", "profile", "recall", "retrieve", "sinks", "trace"]
+__all__ = [
+    "LimError",
+    "audit",
+    "instrument",
+    "measure",
+    "profile",
+    "recall",
+    "remedy",
+    "retrieve",
+    "sinks",
+    "trace",
+    "tune",
+]
 
 if TYPE_CHECKING:
     from lim.api.audit import audit
@@ -17,9 +29,11 @@ if TYPE_CHECKING:
     from lim.api.measure import measure
     from lim.api.profile import profile
     from lim.api.recall import recall
+    from lim.api.remedy import remedy
     from lim.api.retrieve import retrieve
     from lim.api.sinks import sinks
     from lim.api.trace import trace
+    from lim.api.tune import tune
 else:
 
     def __getattr__(name: str) -> object:

@@ -31,6 +31,7 @@ rule audit_retrieval:
         questions=users_file("data"),
         distractors=users_file("distractors"),
         template=users_file("template"),
+        scores=users_file("scores"),
     output:
         answers=directory("results/runs/audit_retrieval/{audit_retrieval}"),
     log:
@@ -72,6 +73,7 @@ rule trace:
         questions=users_file("data"),
         distractors=users_file("distractors"),
         template=users_file("template"),
+        scores=users_file("scores"),
     output:
         traces=directory("results/runs/trace/{trace}"),
     log:

@@ -52,12 +52,22 @@ class TraceKeys(QuestionKeys, total=False):
     patched: int
 
 
-class RetrievalKeys(QuestionKeys, total=False):
+class RemedyKeys(AskingKeys, total=False):
+    max_new_tokens: int
+    needles: int
+    reorder_top: int | None
+    votes: int
+    sorting_rounds: int
+    calibration_strength: float
+    rotary_ratios: Sequence[float]
+
+
+class RetrievalKeys(QuestionKeys, RemedyKeys, total=False):
     controls: bool
     remedies: str | Sequence[str]
     remedy_trials: int | None
-    reorder_top: int | None
-    rotary_ratios: Sequence[float]
+    search_trials: int
+    ranker_error: float
     ablation_mode: str
     ablation_rate: float
 

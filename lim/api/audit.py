@@ -57,6 +57,10 @@ class Audit:
     traces: pd.DataFrame = field(default_factory=pd.DataFrame)
     #: By model, what its trace shows, in plain sentences.
     trace_summary: dict[str, list[str]] = field(default_factory=dict)
+    remedy_costs: pd.DataFrame = field(default_factory=pd.DataFrame)
+    recommendation: pd.DataFrame = field(default_factory=pd.DataFrame)
+    remedy_search: pd.DataFrame = field(default_factory=pd.DataFrame)
+    search_answers: pd.DataFrame = field(default_factory=pd.DataFrame)
 
 
 def audit(
@@ -68,6 +72,7 @@ def audit(
     data: Place | None = None,
     distractors: Place | None = None,
     template: Place | None = None,
+    scores: Place | None = None,
     retrieval: RetrievalKeys | Mapping[str, object] | None = None,
     recall: RecallKeys | Mapping[str, object] | None = None,
     sinks: Mapping[str, float] | None = None,
@@ -93,7 +98,7 @@ def audit(
             For a list of models, one for all or a list.
         out: A folder for `report.html`, `tables/` and `figures/`. With it, an interrupted call resumes.
         texts: Text files. Sinks are measured on them all, and layer profiles on the first. lim's own when unset.
-        data, distractors, template: As for `lim.retrieve`.
+        data, distractors, template, scores: As for `lim.retrieve`.
         retrieval, recall, sinks: Settings for each part, as `lim.retrieve`, `lim.recall` and `lim.sinks` take them.
         profile: `window`, `max_windows` and `steps`, as `lim.profile` takes them.
         trace: `trials` (0 leaves it out), `positions`, `longest`, `steps` and `patched`, as `lim.trace` takes them.
@@ -118,7 +123,7 @@ def audit(
     tokenizers: list[Any] = list(tokenizer) if isinstance(tokenizer, list | tuple) else [tokenizer] * len(models)
     if not models or len(tokenizers) != len(models):
         raise LimError("name at least one model, and one tokenizer for all or one for each")
-    questions, (read, files) = question_files(data, distractors, template), read_texts(texts or DEFAULT_TEXTS)
+    questions, (read, files) = question_files(data, distractors, template, scores), read_texts(texts or DEFAULT_TEXTS)
     first = next(iter(read))
     if not is_spaceless(words := read[first].split()):  # such a text's profile is left out, with the reason
         require_length(files[0], len(words), settings.profile.readings(dtype)["profile"])

@@ -75,7 +75,7 @@ def measured(
     models: Models, parts: Mapping[str, Part], loading: Loading, output: Output | None
 ) -> Iterator[dict[str, list[Stored]]]:
     """Yield each part's run of each model. Until the block succeeds with nothing failed, a repeated call resumes."""
-    outlines, load = _served(models, loading) if loading.served else _local(models, loading)
+    outlines, load = backends(models, loading)
     checked = [_measurements(outline, parts) for outline in outlines]
     names = [] if loading.served else _fetched(models, loading, weights=True)  # not after the first model has run
     root = output.folder / ".unfinished" if output else cache_folder() / "partial" if names else None
@@ -102,13 +102,18 @@ def measured(
 
 def requests(models: Models, parts: Mapping[str, Part], loading: Loading) -> pd.DataFrame:
     """What `measured` would ask of each model, without asking anything or loading any weights."""
-    outlines, _ = _served(models, loading, offline=True) if loading.served else _local(models, loading)
+    outlines, _ = backends(models, loading, offline=True)
     rows = []
     for outline in outlines:
         for name, measurement in _measurements(outline, parts).items():
             sizes = [(outline.size(one), one.room + (one.manner.thinking_tokens or 0)) for one in measurement.prompts()]
             rows += [[outline.name, name, len(sizes), *map(sum, zip(*sizes, strict=True))]] * bool(sizes)
     return pd.DataFrame(rows, columns=["model", "part", "requests", "prompt_tokens", "most_reply_tokens"])
+
+
+def backends(models: Models, loading: Loading, offline: bool = False) -> tuple[list[Outline], Callable[[int], Backend]]:
+    """Each model's outline, and what loads the model with that index."""
+    return _served(models, loading, offline) if loading.served else _local(models, loading)
 
 
 def _measurements(outline: Outline, parts: Mapping[str, Part]) -> dict[str, Measurement]:
@@ -121,7 +126,7 @@ def _measurements(outline: Outline, parts: Mapping[str, Part]) -> dict[str, Meas
     return {name: Measurement(modules[name], outline, p.settings, p.given, p.optional) for name, p in parts.items()}
 
 
-def _served(models: Models, loading: Loading, offline: bool = False) -> tuple[list[Outline], Callable[[int], Backend]]:
+def _served(models: Models, loading: Loading, offline: bool) -> tuple[list[Outline], Callable[[int], Backend]]:
     from lim.backends.served import Server
 
     assert loading.served

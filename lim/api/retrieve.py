@@ -34,6 +34,12 @@ class Retrieval:
     control_answers: pd.DataFrame = field(default_factory=pd.DataFrame)
     #: Of a dry run: the requests and tokens that each part would take. The other fields are then empty.
     requests: pd.DataFrame = field(default_factory=pd.DataFrame)
+    #: With remedies: the tokens and time of each; and the one that is recommended, if any, with its `lines`.
+    remedy_costs: pd.DataFrame = field(default_factory=pd.DataFrame)
+    recommendation: pd.DataFrame = field(default_factory=pd.DataFrame)
+    #: With `search_trials`: how each candidate's settings did, and those replies.
+    remedy_search: pd.DataFrame = field(default_factory=pd.DataFrame)
+    search_answers: pd.DataFrame = field(default_factory=pd.DataFrame)
 
 
 def retrieve(
@@ -43,6 +49,7 @@ def retrieve(
     data: Place | None = None,
     distractors: Place | None = None,
     template: Place | None = None,
+    scores: Place | None = None,
     out: Place | None = None,
     dtype: str = "auto",
     device: str = "auto",
@@ -64,6 +71,7 @@ def retrieve(
         data: A table of questions, answers and passages, or JSON Lines, in place of the built-in tasks.
         distractors: Passages to put beside the right ones; the file's other passages when unset.
         template: A Jinja file that writes the prompt from `question` and `documents`.
+        scores: A table of `question`, `passage` and `score`, by which the remedy `reorder` ranks.
         out: A folder for `retrieval.csv`, the other tables and the figure. With it, an interrupted call resumes.
         dtype, device, revision, trust_remote_code: How to load the model.
         endpoint, key_variable, concurrency, timeout, context: The OpenAI-compatible server that has the model.
@@ -74,7 +82,7 @@ def retrieve(
         The DataFrames `retrieval`, `shapes`, `remedies` and `answers`, and the sentences `summary`.
     """
     chosen = RetrievalSettings.parse(settings)
-    given = question_files(data, distractors, template)
+    given = question_files(data, distractors, template, scores)
     files = {role: file_digest(file) for role, file in given.files.items()}
     output = None if out is None else Output(out, "retrieve", given.files.values())
     parts = {"retrieval": Part(chosen, given)}
@@ -92,11 +100,13 @@ def retrieve(
         if output:
             with output.writing(chosen.resolved(), files=files, **run.facts) as folder:
                 findings.save(folder)
+                for lines in findings.tables.get("recommendation", {}).get("lines", ()):
+                    (folder / "remedy.py").write_text(lines, encoding="utf-8")
     return Retrieval(**findings.own[run.model], summary=findings.summary[run.model])
 
 
 def question_files(*places: Place | None) -> Given:
-    files = {role: Path(file) for role, file in zip(QUESTION_FILES, places, strict=True) if file is not None}
+    files = {role: Path(file) for role, file in zip(QUESTION_FILES, places, strict=False) if file is not None}
     for file in files.values():
         if not file.is_file():
             raise LimError(f"{file}: {'Is a directory' if file.is_dir() else 'No such file or directory'}")

@@ -1,5 +1,6 @@
 """A local model's reply to each prompt, after any thinking, and how likely the expected answer is."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -17,7 +18,7 @@ from lim.backends.prompts import (
     prompt_text,
     thought_and_answer,
 )
-from lim.backends.reader import Reader, confirmed, end_tokens, shared_length
+from lim.backends.reader import Reader, confirmed, end_tokens
 from lim.errors import LimError
 
 
@@ -27,17 +28,19 @@ def read_answers(
     prompts: Sequence[Prompt],
     expected: Sequence[str],
     chunk: int | None = None,
-    shared_first: bool = False,
+    first_pass: int = 0,
 ) -> list[Answer]:
-    """`Backend.answers_to`. With `shared_first`, the start that all prompts share has a pass of its own."""
-    reader, ends = Reader(model, chunk), end_tokens(model, outline.tokenizer)
-    if shared_first:
-        first, *others = (prompt_ids(outline.tokenizer, prompt) for prompt in prompts)
-        reader.logits(first[: max(1, min(shared_length(first, ids) for ids in (first, *others)))])
-    return [read_answer(reader, outline, *pair, ends) for pair in zip(prompts, expected, strict=True)]
+    """`Backend.answers_to`. The first `first_pass` tokens of the first prompt have a pass of their own."""
+    reader, ends, started = Reader(model, chunk), end_tokens(model, outline.tokenizer), time.perf_counter()
+    if first_pass:
+        reader.logits(prompt_ids(outline.tokenizer, prompts[0])[:first_pass])
+    before = time.perf_counter() - started
+    answers = [read_answer(reader, outline, *pair, ends) for pair in zip(prompts, expected, strict=True)]
+    return [replace(got, seconds=got.seconds + before) for got in answers[:1]] + answers[1:]
 
 
 def read_answer(reader: Reader, outline: Outline, asked: Prompt, expected: str, ends: list[int]) -> Answer:
+    started = time.perf_counter()
     prompt, hurried = after_thinking(reader, outline, asked, ends)
     ids, answer = prompt_and_answer(outline.tokenizer, prompt, expected)
     room, whole = (outline.context or 2**62) - len(ids), len(ids) + len(answer)
@@ -57,7 +60,9 @@ def read_answer(reader: Reader, outline: Outline, asked: Prompt, expected: str, 
         if not (cut := reply[-1] not in ends and not prompt.settled(text)):
             break
     tokens = len(prompt_ids(outline.tokenizer, asked) if prompt.thought else ids)
-    return Answer(text, cut, log_p, tokens, thought_and_answer(prompt.thought)[0], hurried)
+    return Answer(
+        text, cut, log_p, tokens, thought_and_answer(prompt.thought)[0], hurried, seconds=time.perf_counter() - started
+    )
 
 
 def after_thinking(reader: Reader, outline: Outline, prompt: Prompt, ends: list[int]) -> tuple[Prompt, bool]:

@@ -5,13 +5,14 @@ that call leaves masks, biases, scaling and caches to the model's own code.
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
 
+from lim.backends.reader import Reader
 from lim.errors import LimError
 from lim.models.blocks import find_blocks
 
@@ -59,6 +60,23 @@ def visited_attention(model: Any, visit: Visitor) -> Iterator[None]:
             hooks.enter_context(module.register_forward_pre_hook(partial(enter, layer), with_kwargs=True))
             hooks.enter_context(module.register_forward_hook(lambda *_: inside.close(), always_call=True))
         yield
+
+
+def last_attention(
+    model: Any, reader: Reader, ids: list[int], watched: bool = True
+) -> tuple[torch.Tensor, dict[int, torch.Tensor]]:
+    """The logits after a prompt; and by layer, [head, token]: the attention from its last token."""
+    found: dict[int, torch.Tensor] = {}
+
+    def keep(layer: int, weights: torch.Tensor) -> torch.Tensor:
+        if weights.shape[-1] >= len(ids):
+            found.setdefault(layer, weights[0, :, -1, : len(ids)].float().cpu())
+        return weights
+
+    if reader.reads_in_parts(len(ids) - 1, len(ids)):  # only the last token then takes eager attention
+        reader.logits(ids[:-1])
+    with visited_attention(model, keep) if watched else nullcontext():
+        return reader.logits(ids)[0], found
 
 
 class _CaughtSoftmax(TorchFunctionMode):

@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from lim.backends.limits import context_of
@@ -34,6 +34,7 @@ class Answer:
     hurried: bool = False
     #: Why a server gave no reply.
     error: str = ""
+    seconds: float = field(default=0, compare=False)
 
 
 @dataclass(frozen=True)

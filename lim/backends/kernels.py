@@ -23,6 +23,12 @@ _TYPICAL_ROWS = 512
 
 
 @contextmanager
+def quickly(model: Any) -> Iterator[None]:
+    with fused_activations(model), quick_products(model):
+        yield
+
+
+@contextmanager
 def fused_activations(model: Any) -> Iterator[None]:
     """Compute GPT-2's GELU in one kernel instead of eight. The formula is the same."""
     slow = [module for module in model.modules() if type(module) is NewGELUActivation and "forward" not in vars(module)]

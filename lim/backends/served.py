@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import time
 import warnings
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -155,7 +156,11 @@ class Server:
             return [None if got.error or (got.cut and not got.reply.strip()) else got.reply for got in answers]
 
     def answers_to(self, prompts: Sequence[Prompt], expected: Sequence[str]) -> list[Answer]:
-        return [self._answer(prompt) for prompt in prompts]
+        answers = []
+        for prompt in prompts:
+            started, got = time.perf_counter(), self._answer(prompt)
+            answers.append(replace(got, seconds=time.perf_counter() - started))
+        return answers
 
     def _answer(self, prompt: Prompt) -> Answer:
         sent, budget = self.sent(prompt), prompt.manner.budget
@@ -189,7 +194,11 @@ class Server:
     def facts(self) -> dict[str, Any]:
         unknown = dict.fromkeys(("parameters", "revision", "dtype"))
         sampled = {"sampled": True} if "temperature" in self._endpoint.refused else {}
-        return {"model": self.name, "family": "served", "device": self._settings.endpoint, **unknown, **sampled}
+        where = {
+            "device": self._settings.endpoint,
+            **self._settings.model_dump(include={"key_variable"}, exclude_defaults=True),
+        }
+        return {"model": self.name, "family": "served", **where, **unknown, **sampled}
 
     @property
     def fingerprint(self) -> str:

@@ -31,7 +31,7 @@ def run(arguments: argparse.Namespace) -> None:
         sinks=given(arguments, "samples"),
         profile=given(arguments, "max_windows"),
         trace={} if arguments.trace_trials is None else {"trials": arguments.trace_trials},
-        **given(arguments, *FILES, "texts", "instruments"),
+        **given(arguments, *FILES, "scores", "texts", "instruments"),
         **server_options(arguments),
         **model_options(arguments),
     )

@@ -19,8 +19,9 @@ from lim.cli.options import (
 from lim.errors import LimError
 
 _QUESTIONS = ["tasks", "lengths", "items", "up_to", "positions", "trials", "max_new_tokens", "seed", "needles", "hops"]
-_OTHERS = ["controls", "remedies", "remedy_trials", "reorder_top", "rotary_ratios", "ablation_mode", "ablation_rate"]
-_TASKS = ("key_value", "needle", "multi_needle", "chain", "near_miss", "indirect")
+_OTHERS = ["controls", "remedies", "remedy_trials", "search_trials", "reorder_top", "ranker_error", "votes"]
+_OTHERS += ["sorting_rounds", "calibration_strength", "rotary_ratios", "ablation_mode", "ablation_rate"]
+TASKS = ("key_value", "needle", "multi_needle", "chain", "near_miss", "indirect")
 FILES = ("data", "distractors", "template", "out")
 
 
@@ -39,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def add_question_options(parser: argparse.ArgumentParser, **defaults: str) -> None:
     """`defaults` are for the help alone; an option that is not given stays None."""
     add = parser.add_argument_group("retrieval").add_argument
-    add("--tasks", nargs="+", choices=_TASKS, help=f"built-in tasks (default: {defaults['tasks']})")
+    add("--tasks", nargs="+", choices=TASKS, help=f"built-in tasks (default: {defaults['tasks']})")
     add("--lengths", metavar="N", nargs="+", type=int, help=f"tokens in a prompt (default: {defaults['lengths']})")
     add("--items", metavar="N", nargs="+", type=int, help="instead of --lengths: pairs or documents in a prompt")
     add("--up-to", metavar="N", help="instead of --lengths: N tokens, or 'context', and each half of that down to 512")
@@ -74,16 +75,31 @@ def add_retrieval_options(parser: argparse.ArgumentParser, **defaults: str) -> N
     add("--no-controls", dest="controls", action="store_const", const=False, help=controls)
     add_asking_options(parser)
     add = parser.add_argument_group("remedies").add_argument
-    names = ("reorder", "rotary", "sink_ablation", "all")
+    names = (
+        "reorder",
+        "fallible_reorder",
+        "voting",
+        "attention_sorting",
+        "calibration",
+        "rotary",
+        "sink_ablation",
+        "all",
+    )
     add(
         "--remedies",
         nargs="*",
         choices=names,
-        help=f"to compare with the plain model (default: {defaults['remedies']})",
+        help=f"to compare with the plain model; all is reorder, rotary and sink_ablation (default: {defaults['remedies']})",
     )
     add(
         "--remedy-trials", metavar="N", type=int, help=f"run them on the first N (default: {defaults['remedy_trials']})"
     )
+    add("--search-trials", metavar="N", type=int, help="choose their settings on N further trials (default: 0)")
+    add("--scores", metavar="FILE", type=Path, help="your ranker's question, passage and score (default: BM25)")
+    add("--ranker-error", metavar="RATE", type=float, help="the chance that fallible_reorder errs (default: 0.3)")
+    add("--votes", metavar="N", type=int, help="the orders that voting asks under (default: 5)")
+    add("--sorting-rounds", metavar="N", type=int, help="how often attention_sorting sorts (default: 1)")
+    add("--calibration-strength", metavar="POWER", type=float, help="0 changes nothing (default: 1)")
     add("--reorder-top", metavar="N", type=int, help="move only the N best-ranked items (default: all)")
     add("--rotary-ratios", metavar=("LOW", "HIGH"), nargs=2, type=float, help="divisors of position (default: 1.2 1.8)")
     add("--ablation-mode", choices=("column", "head"), help="what the sink ablation drops (default: column)")
@@ -125,10 +141,12 @@ def check_gap(result: Any, allowed: float | None, models: int = 1) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    options = given(arguments, *FILES) | model_options(arguments) | server_options(arguments)
+    options = given(arguments, *FILES, "scores") | model_options(arguments) | server_options(arguments)
     result = lim.retrieve(arguments.model, **options, **retrieval_settings(arguments))
     if arguments.dry_run:
         print_requests(result.requests, arguments)
         return
     print(*result.summary, f"Wrote retrieval.csv and retrieval.png to {arguments.out}", sep="\n")
+    if len(result.recommendation):
+        print(f"The lines that apply the remedy are in {arguments.out / 'remedy.py'}")
     check_gap(result, arguments.fail_above)

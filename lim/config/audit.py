@@ -12,8 +12,12 @@ from lim.errors import LimError, unknown
 from lim.registry import added_instruments, load_instrument
 
 BuiltInTask = Literal["key_value", "needle", "multi_needle", "chain", "near_miss", "indirect"]
-Remedy = Literal["reorder", "rotary", "sink_ablation", "all"]
-QUESTION_FILES = ("data", "distractors", "template")
+Remedy = Literal[
+    "reorder", "fallible_reorder", "voting", "attention_sorting", "calibration", "rotary", "sink_ablation", "all"
+]
+#: What "all" stands for: the remedies that read each prompt once.
+_ALL = ("reorder", "rotary", "sink_ablation")
+QUESTION_FILES = ("data", "distractors", "template", "scores")
 COLUMNS = ("question", "answer", "passage", "title")
 Ratio = Annotated[float, Field(ge=0.1, le=10)]
 
@@ -58,12 +62,18 @@ class RetrievalSettings(AskingSettings):
     #: Whether questions on documents are also put without any, and with the right one alone.
     controls: bool = True
 
-    #: "all" stands for those that suit the model.
+    #: "all" stands for those of `_ALL` that suit the model.
     remedies: tuple[Remedy, ...] = ()
     #: Remedies run on the first so many trials; on all when unset.
     remedy_trials: PositiveInt | None = None
+    #: Further trials, on which each remedy's settings are chosen. Without any, the settings below are used.
+    search_trials: int = Field(default=0, ge=0, le=100_000)
     #: How many of the best-ranked items move to the edges; all when unset.
     reorder_top: NonNegativeInt | None = None
+    ranker_error: float = Field(default=0.3, ge=0, le=1)
+    votes: int = Field(default=5, ge=1, le=100)
+    sorting_rounds: int = Field(default=1, ge=0, le=10)
+    calibration_strength: float = Field(default=1.0, ge=0, le=4)
     rotary_ratios: tuple[Ratio, Ratio] = (1.2, 1.8)
     ablation_mode: Literal["column", "head"] = "column"
     ablation_rate: float = Field(default=1.0, ge=0, le=1)
@@ -78,6 +88,8 @@ class RetrievalSettings(AskingSettings):
             raise ValueError(f"columns: {unknown('role', role, COLUMNS)}")
         if self.rotary_ratios[0] > self.rotary_ratios[1]:
             raise ValueError("rotary_ratios runs from the smaller ratio to the larger")
+        if self.search_trials and not self.remedies:
+            raise ValueError("search_trials are for choosing the settings of remedies, but none is named")
         return self
 
     def stated_lengths(self, context: int) -> list[int]:
@@ -88,8 +100,12 @@ class RetrievalSettings(AskingSettings):
         return sorted({longest} | {half for times in range(1, 13) if (half := longest >> times) >= 512})
 
     @property
+    def wanted_remedies(self) -> set[str]:
+        return {name for named in self.remedies for name in (_ALL if named == "all" else (named,))}
+
+    @property
     def may_ablate(self) -> bool:
-        return bool({"sink_ablation", "all"} & set(self.remedies))
+        return "sink_ablation" in self.wanted_remedies
 
 
 class TraceSettings(RetrievalSettings):
@@ -186,10 +202,11 @@ class AuditSettings(Settings):
     #: Further models, behind servers, by the names that those know them by.
     served: dict[str, Served] = Field(default_factory=dict)
     dtype: Precision = "auto"
-    #: In the workflow, the paths of a user's own questions, passages and prompt.
+    #: In the workflow, the paths of a user's own questions, passages, prompt and ranker's scores.
     data: str | None = None
     distractors: str | None = None
     template: str | None = None
+    scores: str | None = None
     retrieval: AuditRetrieval = AuditRetrieval()
     recall: AuditRecall = AuditRecall()
     sinks: AuditSinks = AuditSinks()

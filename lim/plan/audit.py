@@ -18,7 +18,10 @@ from lim.store.paths import PACKAGE, RESULTS, digest, file_digest, remembered_di
 from lim.texts.language import is_spaceless
 
 #: What a trial costs under each remedy, against a plain one.
-_REMEDY_COSTS = {"reorder": 0.6, "rotary": 1.3, "sink_ablation": 1.4, "all": 3.3}
+_REMEDY_COSTS = {"reorder": 0.6, "rotary": 1.3, "sink_ablation": 1.4}
+_REMEDY_COSTS |= {"fallible_reorder": 0.6, "voting": 6, "attention_sorting": 1.2, "calibration": 2.5}
+#: About so many settings of a remedy are searched.
+_CANDIDATES = 4
 #: What a further instrument is taken to read.
 _UNKNOWN_TOKENS = 50_000
 #: Planning opens no model.
@@ -89,7 +92,8 @@ def _parts(model: str, settings: AuditSettings, texts: list[Text]) -> dict[str, 
     lengths = asked.stated_lengths(_UNKNOWN_CONTEXT) or [10 * items for items in asked.items or ()]
     lengths = lengths or [1024 >> n for n in range(asked.halvings + 1)]
     reads = 0.6 * asked.positions if settings.data else 1  # a file's questions share only the start of their prompts
-    remedied = min(asked.remedy_trials or asked.trials, asked.trials) * sum(_REMEDY_COSTS[r] for r in asked.remedies)
+    remedied: float = min(asked.remedy_trials or asked.trials, asked.trials) + _CANDIDATES * asked.search_trials
+    remedied *= sum(_REMEDY_COSTS[name] for name in sorted(asked.wanted_remedies))
     tokens = (
         len(asked.tasks) * (asked.trials + remedied) * sum(reads * length + 50 * asked.positions for length in lengths)
     )

@@ -1,15 +1,15 @@
 """Retrieval by the position of the answer: a row of panels for each task."""
 
+import textwrap
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
 from lim.instruments.retrieval.measures import PLAIN
-from lim.instruments.retrieval.summary import TASK_NAMES
+from lim.instruments.retrieval.summary import REMEDY_NAMES, TASK_NAMES
 from lim.plots.style import GREY, Drawing, band, colours, label, panels
 
-_REMEDIES = {"reorder": "Best at\nthe edges", "rotary": "Rescaled\nrotary", "sink_ablation": "Sinks\nablated"}
-_REMEDIES |= {"strongest_head_ablation": "Strongest\nheads ablated"}
 _CONTROLS = {"no_documents": ("No documents", ":"), "right_document": ("The right one alone", "--")}
 _LINE_STYLES = ("-", "--", ":", "-.")
 
@@ -64,14 +64,14 @@ def draw(retrieval: pd.DataFrame, remedies: pd.DataFrame, controls: pd.DataFrame
 
 
 def _changes(axes: Axes, changes: pd.DataFrame, series: dict[tuple[str, int], str]) -> None:
-    names = [name for name in _REMEDIES if name in set(changes["remedy"])]
+    names = [name for name in REMEDY_NAMES if name in set(changes["remedy"])]
     shifts = dict(zip(series, (np.arange(len(series)) - (len(series) - 1) / 2) * 0.5 / len(series), strict=True))
     for row in changes.itertuples():
         key = row.model, row.context_length
-        x = names.index(row.remedy) + shifts[key]
-        axes.plot([x, x], [row.low, row.high], color=series[key])
-        axes.plot(x, row.change, "o", color=series[key], markersize=5)
-    axes.axhline(0, color=GREY, linestyle=":", linewidth=1)
-    label(axes, "What each remedy changes", "", "Change in accuracy", whole_x=False)
-    axes.set_xticks(range(len(names)), [_REMEDIES[name] for name in names])
-    axes.set(xlim=(-0.5, max(len(names), 1) - 0.5), ylim=(-1.03, 1.03))
+        y = names.index(row.remedy) + shifts[key]
+        axes.plot([row.low, row.high], [y, y], color=series[key])
+        axes.plot(row.change, y, "o", color=series[key], markersize=5)
+    axes.axvline(0, color=GREY, linestyle=":", linewidth=1)
+    label(axes, "What each remedy changes", "Change in accuracy", "", whole_x=False)
+    axes.set_yticks(range(len(names)), [textwrap.fill(name.replace("_", " ").capitalize(), 14) for name in names])
+    axes.set(xlim=(-1.03, 1.03), ylim=(max(len(names), 1) - 0.5, -0.5))

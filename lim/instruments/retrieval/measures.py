@@ -158,24 +158,46 @@ def _shape(grid: pd.DataFrame, parts: dict[str, np.ndarray], measure: str, worst
 
 
 def remedy_table(answers: pd.DataFrame) -> pd.DataFrame:
-    """Each remedy against the plain model on the very same questions, over all positions."""
+    """Each remedy against the plain model on the very same questions, over all positions.
+
+    A curve's intervals hold for all its remedies at once.
+    """
     columns = [*CELL, "items", "remedy", "measure", "trials", "plain", "remedied", "change", "low", "high", "effect"]
     rows = []
     for labels, cell in _cells(answers):
-        plain = cell[cell["remedy"] == PLAIN]
-        for remedy, tried in cell[cell["remedy"] != PLAIN].groupby("remedy", sort=False):
-            both = tried.merge(plain, on=["trial", "position"], suffixes=("", "_plain"))
+        for remedy in (tried := cell.loc[cell["remedy"] != PLAIN, "remedy"].unique()):
             for measure, column in MEASURES.items():
-                scored = both.set_index("trial")[[column, f"{column}_plain"]].dropna().astype(float)
-                if scored.empty:
-                    continue
-                after, before = scored.groupby("trial").mean().to_numpy().T
-                change = mean_difference(after - before, measure)
-                effect = "helped" if change.low > 0 else "hurt" if change.high < 0 else "unclear"
-                rows.append(
-                    [*labels.values(), remedy, measure, len(after), before.mean(), after.mean(), *change, effect]
-                )
+                after, before = paired(cell, remedy, column)
+                if len(after):
+                    change = mean_difference(after - before, measure, len(tried))
+                    effect = "helped" if change.low > 0 else "hurt" if change.high < 0 else "unclear"
+                    means = [len(after), before.mean(), after.mean()]
+                    rows.append([*labels.values(), remedy, measure, *means, *change, effect])
     return pd.DataFrame(rows, columns=columns)
+
+
+def paired(answers: pd.DataFrame, remedy: str, column: str = "correct") -> np.ndarray:
+    """[2, trial]: the mean score with the remedy and without, over the questions that have both."""
+    keys = [*CELL, "trial", "position"]
+    tried, plain = (answers.loc[answers["remedy"] == name, [*keys, column]] for name in (remedy, PLAIN))
+    both = tried.merge(plain, on=keys).dropna().set_index("trial").iloc[:, -2:]
+    return both.astype(float).groupby("trial").mean().to_numpy().T
+
+
+def search_table(answers: pd.DataFrame) -> pd.DataFrame:
+    """Each remedy's candidates. The most accurate is chosen; then the likeliest answers decide, and then the order."""
+    groups = answers.astype({"correct": "Float64"}).groupby(["remedy", "settings"], sort=False)
+    table = groups.agg(n=("correct", "count"), accuracy=("correct", "mean"), log_p=("log_p", "mean")).reset_index()
+    best = table.sort_values(["accuracy", "log_p"], ascending=False, kind="stable").drop_duplicates("remedy")
+    return table.assign(accuracy=table["accuracy"].astype(float), chosen=table.index.isin(best.index))
+
+
+def cost_table(costs: pd.DataFrame) -> pd.DataFrame:
+    """What one question takes when it shares no pass with another, and that as a multiple of the plain model's."""
+    table = costs.groupby([*CELL, "remedy"], sort=False).agg({"tokens": "mean", "seconds": "median"})
+    plain = table[table.index.get_level_values("remedy") == PLAIN].droplevel("remedy")
+    ratios = table / plain.reindex(table.index.droplevel("remedy")).to_numpy()
+    return table.join(ratios.add_suffix("_ratio")).reset_index()
 
 
 def _cells(answers: pd.DataFrame) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:

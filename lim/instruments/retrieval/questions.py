@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from lim.backends.prompts import Manner, Prompt, prompt_and_answer
+from lim.instruments.retrieval.template import Template
 
 
 @dataclass(frozen=True)
@@ -40,9 +41,11 @@ class Task(ABC):
 
     #: These four say how the task is put to a model; see `put`.
     manner = Manner()
-    template: Callable[[str, tuple[str, ...]], str] | None = None
+    template: Template | None = None
     chat = False
     led = True
+    #: The user's own score for each item, by which `reorder` ranks.
+    ranker: Callable[[Question], list[float]] | None = None
 
     @property
     def most_items(self) -> int:
@@ -75,7 +78,7 @@ class Task(ABC):
         """What an error calls this trial."""
         return self.name
 
-    def put(self, outline: Any, manner: Manner, template: Callable[[str, tuple[str, ...]], str] | None) -> None:
+    def put(self, outline: Any, manner: Manner, template: Template | None) -> None:
         """Settle how this model is asked. A user's `template` writes the request, and then nothing leads the reply."""
         self.manner, self.template, self.chat = manner, template, outline.is_chat(manner)
         leads = bool(self.lead(Question((), 1, "", ("",)))) and not template

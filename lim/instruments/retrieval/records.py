@@ -97,6 +97,21 @@ def read_distractors(path: Path, columns: Mapping[str, str]) -> list[str]:
     return [_passage(where, row.get(text, row.get("text")), row.get(title, row.get("title"))) for where, row in rows]
 
 
+def read_scores(path: Path) -> dict[str, dict[str, float]]:
+    """By question, each passage's score. Both have single spaces between their words."""
+    scores: dict[str, dict[str, float]] = {}
+    for where, given in read_records(path) if is_json(path) else _table_rows(path, ["question", "passage", "score"]):
+        row = {column_name(key): value for key, value in given.items()}
+        if not all(map(_is_empty, row.values())):
+            question, passage, text = (
+                " ".join(_text(where, n, row.get(n)).split()) for n in ("question", "passage", "score")
+            )
+            if not np.isfinite(score := pd.to_numeric(text.replace(",", "."), errors="coerce")):
+                raise LimError(f"{where}: 'score' must be a number, not {text[:40]!r}")
+            scores.setdefault(question, {})[passage] = float(score)
+    return scores
+
+
 def _table_rows(path: Path, *layouts: list[str]) -> list[Row]:
     table = read_sheet(path, *layouts)
     names = [column_name(name) for name in table.columns]

@@ -10,21 +10,36 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from lim.instruments.base import Stored
-from lim.instruments.retrieval.measures import control_table, remedy_table, retrieval_table, shape_table
-from lim.instruments.retrieval.summary import describe_doubts, describe_retrieval, describe_untried
+from lim.instruments.retrieval.measures import (
+    control_table,
+    cost_table,
+    remedy_table,
+    retrieval_table,
+    search_table,
+    shape_table,
+)
+from lim.instruments.retrieval.recommendation import best_remedy, lines_for
+from lim.instruments.retrieval.summary import describe_choice, describe_doubts, describe_retrieval, describe_untried
 
 if TYPE_CHECKING:
     from lim.plots.style import Drawing
 
-PARQUET = ("answers", "control_answers")
+_ANSWERS = ("answers", "control_answers", "search_answers")
+PARQUET = (*_ANSWERS, "recommendation")
 #: Beyond this many tokens of prompts, they stay in the file, so that memory does not grow with the trials.
 _HELD_TOKENS = 4_000_000
 
 
 def tables(run: Stored) -> dict[str, pd.DataFrame]:
-    answers, controls = (_answers(run.folder / f"{name}.parquet") for name in PARQUET)
+    answers, controls, search = (_answers(run.folder / f"{name}.parquet") for name in _ANSWERS)
     derived = {"retrieval": retrieval_table, "shapes": shape_table, "remedies": remedy_table}
     found = {name: derive(answers) for name, derive in derived.items()} | {"answers": answers}
+    if len(search):
+        found |= {"remedy_search": search_table(search), "search_answers": search}
+    if "remedies" in run.facts:  # lim 0.1.0 stored neither their settings nor their costs
+        best = best_remedy(answers, found["remedies"], run.facts["remedies"])
+        found["recommendation"] = best.assign(lines=[lines_for(run, name) for name in best["remedy"]])
+        found["remedy_costs"] = cost_table(pd.read_parquet(run.folder / "costs.parquet"))
     return found | ({"controls": control_table(controls), "control_answers": controls} if len(controls) else {})
 
 
@@ -57,7 +72,9 @@ def doubts(run: Stored, tables: dict[str, pd.DataFrame]) -> list[str]:
 
 
 def summary(run: Stored, tables: dict[str, pd.DataFrame]) -> list[str]:
-    return [*doubts(run, tables), *describe_retrieval(run.model, tables), *describe_untried(run.facts["untried"])]
+    choice = describe_choice(tables, run.facts["remedies"]) if "remedies" in run.facts else []
+    found = describe_retrieval(run.model, tables)
+    return [*doubts(run, tables), *found, *choice, *describe_untried(run.facts["untried"])]
 
 
 def figures(_runs: Sequence[Stored], tables: dict[str, pd.DataFrame]) -> dict[str, "Drawing"]:

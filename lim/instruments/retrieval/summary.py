@@ -22,6 +22,10 @@ TASK_NAMES = {
 REMEDY_NAMES = {
     "none": "plain",
     "reorder": "putting the best matches at the edges",
+    "fallible_reorder": "reordering by a ranker that makes mistakes",
+    "voting": "voting over orders",
+    "attention_sorting": "sorting by attention",
+    "calibration": "calibrating attention",
     "rotary": "rescaling rotary positions",
     "sink_ablation": "ablating the attention sinks",
     "strongest_head_ablation": "ablating the strongest heads (none is a sink)",
@@ -143,6 +147,17 @@ def _advice(lengths: list[Row]) -> str:
     return (
         f"Put the best document {_PLACES[best]}, where accuracy is {row[best]:.0%} at {row['context_length']:,} tokens."
     )
+
+
+def describe_choice(tables: Mapping[str, pd.DataFrame], tried: Mapping[str, Any]) -> list[str]:
+    for best in tables["recommendation"].assign(measure="accuracy").to_dict("records"):
+        cost = _only(tables["remedy_costs"], remedy=best["remedy"]).nlargest(1, "context_length").iloc[0]
+        gain = f"{_size(best, 'change', '+')} ({_interval(best)})"
+        price = f"{cost['tokens_ratio']:.1f} times the tokens"
+        return [f"We recommend {REMEDY_NAMES[best['remedy']]}: {gain}, for {price}."]
+    helped = tables["remedies"].query("measure == 'accuracy' and effect == 'helped'")["remedy"].unique()
+    probes = [f"{REMEDY_NAMES[name]} helped, but {why}" for name in helped if (why := tried[name]["probe"])]
+    return [f"No remedy is recommended: {'; '.join(probes) or 'none helped clearly, allowing for the number tried'}."]
 
 
 def describe_untried(reasons: dict[str, str]) -> list[str]:

@@ -12,7 +12,7 @@ from lim.instruments.retrieval.records import Passage
 
 class Template:
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self.path = path
         try:
             self._jinja = ImmutableSandboxedEnvironment(undefined=StrictUndefined).from_string(read_text(path, 1))
         except TemplateSyntaxError as error:
@@ -34,4 +34,4 @@ class Template:
         except Exception as error:  # a template can divide by zero as well as misspell a name
             given = "it gets `question` and `documents`, each with `title` and `text`"
             empty = "" if items else ", and the control has no documents: allow for that, or pass --no-controls"
-            raise LimError(f"{self._path}: {error}; {given}{empty}") from None
+            raise LimError(f"{self.path}: {error}; {given}{empty}") from None

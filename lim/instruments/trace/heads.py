@@ -1,16 +1,14 @@
-"""Where the heads' outputs can be read, and how much attention each head gives the answer."""
+"""Where the heads' outputs can be read."""
 
-from contextlib import ExitStack, nullcontext, suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any
 
 import torch
 
-from lim.backends.attention import attention_modules, visited_attention
+from lim.backends.attention import attention_modules
 from lim.backends.device import device_of
-from lim.backends.reader import Reader
 from lim.errors import LimError
-from lim.instruments.trace.pairs import Pair
 from lim.models.blocks import LINEAR
 
 _PROBE = 3
@@ -32,18 +30,3 @@ def output_projections(model: Any) -> dict[int, Any]:
                 hooks.enter_context(linear.register_forward_pre_hook(partial(ran, layer)))
         model(input_ids=torch.arange(1, _PROBE + 1, device=device_of(model))[None], use_cache=False)
     return {layer: linear for layer, linear in last.items() if linear}
-
-
-def read_with_attention(
-    model: Any, reader: Reader, pair: Pair, watched: bool
-) -> tuple[torch.Tensor, dict[int, torch.Tensor]]:
-    """The logits after the pair's own prompt; and by layer, each head's attention from there to the answer."""
-    found: dict[int, torch.Tensor] = {}
-
-    def keep(layer: int, weights: torch.Tensor) -> torch.Tensor:
-        if weights.shape[-1] >= len(pair.ids):
-            found.setdefault(layer, weights[0, :, -1, pair.answer].float().sum(-1).cpu())
-        return weights
-
-    with visited_attention(model, keep) if watched else nullcontext():
-        return reader.logits(pair.ids)[0], found

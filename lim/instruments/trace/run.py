@@ -9,8 +9,10 @@ import pandas as pd
 import torch
 
 from lim.backends.answers import after_thinking, read_answer
+from lim.backends.attention import last_attention
 from lim.backends.base import Outline
 from lim.backends.device import in_batches
+from lim.backends.kernels import quickly
 from lim.backends.local import Pretrained
 from lim.backends.reader import Reader, end_tokens
 from lim.config.audit import TraceSettings
@@ -19,11 +21,10 @@ from lim.formats.parquet import growing_tables
 from lim.instruments.base import Given, Work
 from lim.instruments.conductance.structure import require_path
 from lim.instruments.retrieval.grid import Cell, retrieval_grid
-from lim.instruments.retrieval.inside import quickly
 from lim.instruments.retrieval.questions import Question
 from lim.instruments.retrieval.run import answer_row
 from lim.instruments.retrieval.tasks import retrieval_tasks
-from lim.instruments.trace.heads import output_projections, read_with_attention
+from lim.instruments.trace.heads import output_projections
 from lim.instruments.trace.integral import Sums, integrate
 from lim.instruments.trace.measures import REGIONS
 from lim.instruments.trace.pairs import Pair, pair_of
@@ -53,7 +54,11 @@ def run(model: Pretrained, cells: list[Cell], work: Work) -> None:
     tracer = _Tracer(model, work.settings, Reader(model.model), output_projections(model.model))
     rounds = [(trial, cell) for trial in range(1, work.settings.trials + 1) for cell in cells if trial <= cell.trials]
     total, untraced = sum(len(cell.positions) for _, cell in rounds), 0
-    with quickly(model), growing_tables(work.out) as append, progress(what="trace", unit="prompt", total=total) as bar:
+    with (
+        quickly(model.model),
+        growing_tables(work.out) as append,
+        progress(what="trace", unit="prompt", total=total) as bar,
+    ):
         for trial, cell in rounds:
             patched = np.linspace(0, len(cell.positions) - 1, work.settings.patched * (trial == 1)).round()
             for index, question in enumerate(cell.questions(trial)):
@@ -81,7 +86,8 @@ class _Tracer:
         if not (pair := pair_of(cell.task, question, outline, no_thought)):
             return {}
         got = read_answer(self.reader, outline, prompt, question.answers[0], ends)
-        logits, attention = read_with_attention(model, self.reader, pair, bool(self.projections))
+        logits, maps = last_attention(model, self.reader, pair.ids, watched=bool(self.projections))
+        attention = {layer: weights[:, pair.answer].sum(-1) for layer, weights in maps.items()}
         tail = Tail(model, pair, self.reader)
         evaluate = partial(tail.point, projections=self.projections)
         (sums,) = in_batches(1, 1, lambda _: integrate(evaluate, settings.steps, settings.tolerance, tail.held))

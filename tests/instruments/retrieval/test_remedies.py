@@ -3,13 +3,13 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
+from lim.instruments.retrieval.reorder import bm25, to_edges
+from lim.instruments.retrieval.rotary import rescaled_positions
 from transformers.models.llama.modeling_llama import apply_rotary_pos_emb
 
 import lim
 from lim.backends.reader import Reader
 from lim.instruments.retrieval.questions import Question
-from lim.instruments.retrieval.reorder import bm25, to_edges
-from lim.instruments.retrieval.rotary import rescaled_positions
 from lim.models.families import ROTARY
 from lim.models.toy import toy_tokenizer
 from tests.support.small_causal import random_ids, small_causal, state_of

@@ -4,6 +4,7 @@ import copy
 import re
 
 import pytest
+from lim.instruments.retrieval.reorder import to_edges
 
 import lim
 from lim.instruments.retrieval.builtin import KeyValue
@@ -11,7 +12,6 @@ from lim.instruments.retrieval.datasets import Documents, KeyValueFile
 from lim.instruments.retrieval.harder import TRADES, Chain, Indirect, MultiNeedle, NearMiss
 from lim.instruments.retrieval.questions import Question, spread
 from lim.instruments.retrieval.records import Record
-from lim.instruments.retrieval.reorder import to_edges
 from lim.instruments.retrieval.scoring import as_spelt, named
 from tests.support.stand_ins import TOKENIZER, StandIn
 

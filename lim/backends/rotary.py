@@ -15,7 +15,6 @@ from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
 from lim.backends.attention import attention_modules, implementation
-from lim.instruments.retrieval.remedies import PLAIN_LAYERS
 
 #: A head picks out a token when it gives it this many times its mean attention.
 _STANDOUT = 3
@@ -23,7 +22,7 @@ _NAME = "lim_rotary"
 
 
 @contextmanager
-def rescaled_positions(model: Any, low: float, high: float, plain_layers: int = PLAIN_LAYERS) -> Iterator[None]:
+def rescaled_positions(model: Any, low: float, high: float, plain_layers: int) -> Iterator[None]:
     """Run a model with ratios from `low` to `high`; 1 and 1 change nothing.
 
     A pass without a cache ranks the heads by its last token, and passes that go on from it keep that ranking.
