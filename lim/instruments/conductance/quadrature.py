@@ -34,7 +34,7 @@ class Integral:
     @property
     def completeness_error(self) -> float:
         """How far the worst layer's sum is from `delta`, as a share of it."""
-        return _relative((self.units.sum((1, 2)) - self.delta).abs().max().item(), self.delta)
+        return relative((self.units.sum((1, 2)) - self.delta).abs().max().item(), self.delta)
 
 
 Rule = Generator[Sequence[float], list[Point], Integral]
@@ -80,7 +80,7 @@ def adaptive_rule(most: int, tolerance: float, doubled: bool = False) -> Rule:
                 gaps[left.alpha, right.alpha] = _gap(left, right)
         errors = np.array([gaps[left.alpha, right.alpha] for left, right in pairwise(points)])
         sizes = np.sqrt((errors**2).mean(1))
-        excess = _relative(max(np.abs(errors.sum(0)).max(), float(np.linalg.norm(sizes))), delta) / tolerance
+        excess = relative(max(np.abs(errors.sum(0)).max(), float(np.linalg.norm(sizes))), delta) / tolerance
         room = min(most, HELD_INTERVALS) - len(sizes)
         finite = bool(np.isfinite(errors).all())
         if not finite or excess <= 1 or room == 0:
@@ -102,7 +102,7 @@ def adaptive_rule(most: int, tolerance: float, doubled: bool = False) -> Rule:
     return (yield from _subdivided(points, 2 * parts, delta)) if doubled and finite else result
 
 
-def _relative(error: float, delta: float) -> float:
+def relative(error: float, delta: float) -> float:
     return error / abs(delta) if delta else math.inf if error else 0.0
 
 

@@ -67,8 +67,8 @@ def run_in_shards(texts: Sequence[WindowedText], shard: Shard, what: str, work: 
                 for first in range(0, len(text.starts), SHARD_WINDOWS):
                     starts = text.starts[first : first + SHARD_WINDOWS]
                     append(work.pieces.remember(f"{number}-{first}", partial(shard, text, starts, bar.update)))
-                    # Windows that were there already must not flatter the rate.
-                    bar.initial, bar.n = bar.initial + first + len(starts) - bar.n, first + len(starts)
+                    if not bar.disable:  # windows that were there already must not flatter the rate
+                        bar.initial, bar.n = bar.initial + first + len(starts) - bar.n, first + len(starts)
 
 
 def conductance_tables(text: str, path: InputPath, integral: Integral, tolerance: float) -> dict[str, pa.Table]:

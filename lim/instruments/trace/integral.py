@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import torch
 
+from lim.instruments.conductance.quadrature import relative
 from lim.instruments.trace.tail import Place, Point
 
 _FIRST_INTERVALS = 4
@@ -51,7 +52,7 @@ def integrate(evaluate: Callable[[float], Point], steps: int, tolerance: float, 
         else:
             total = {place: total.get(place, 0) + sums for place, sums in piece.items()}
             left, errors, nodes = waiting.pop(ends.pop()), errors + gaps, nodes + 1
-    return Sums(total, difference, delta, nodes, errors.abs().max().item() / abs(delta) if delta else math.inf)
+    return Sums(total, difference, delta, nodes, relative(errors.abs().max().item(), delta))
 
 
 def _trapezoid(left: Point, right: Point) -> tuple[dict[Place, torch.Tensor], torch.Tensor]:

@@ -71,7 +71,8 @@ class Curve:
             row = {"position": position, "n": len(own), "accuracy": (own["outcome"] == "correct").mean()}
             row["converged"] = own["converged"].mean()
             for name in ("delta", "attention"):
-                row |= dict(zip((name, f"{name}_low", f"{name}_high"), t_interval(own[name]), strict=True))
+                found = t_interval(own[name].dropna() if own[name].count() else own[name])
+                row |= dict(zip((name, f"{name}_low", f"{name}_high"), found, strict=True))
             rows.append(row)
         return pd.DataFrame(rows)
 

@@ -51,7 +51,8 @@ def pair_of(task: Task, question: Question, outline: Outline, thought: str = "")
 
     ids, answer = tokens(str, None)
     size, whole = outline.count(holder), " ".join(question.items).lower()
-    for other in _others(fact, int(outline.count(fact)), np.random.default_rng(question.position)):
+    rng = np.random.default_rng([*f"{question.query} {fact}".encode()])  # no rival may go with a position
+    for other in _others(fact, int(outline.count(fact)), rng):
         if other.lower() in whole or outline.count(put(other, holder)) != size:
             continue
         other_ids, rival = tokens(partial(put, other), holder, expected.replace(fact, other, 1))
@@ -66,7 +67,7 @@ def pair_of(task: Task, question: Question, outline: Outline, thought: str = "")
 
 def _spelt_out(task: Task, question: Question) -> tuple[str, str, str] | None:
     """The expected reply, the part of it that is replaced, and the item that holds that."""
-    own = question.items[question.position - 1]
+    own = question.gold or question.items[question.position - 1]
     if isinstance(task, BuiltIn):  # of several numbers, the first
         fact = question.answers[0].partition(",")[0]
         return question.answers[0], fact, next(item for item in (own, *question.items) if fact in item)

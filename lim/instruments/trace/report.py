@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from lim.errors import LimError
 from lim.instruments.base import Stored
 from lim.instruments.trace.measures import CURVE, PROMPT, curves
 from lim.instruments.trace.summary import describe, describe_doubts
@@ -30,8 +29,6 @@ def tables(run: Stored) -> dict[str, pd.DataFrame]:
         for name, table in zip((*DRAWN, "traces"), (*own, curve.prompts), strict=True):
             first = [*labels, *(column for column in ("position", "outcome") if column in table and name != "traces")]
             found.setdefault(name, []).append(table.assign(**labels)[list(dict.fromkeys([*first, *table]))])
-    if not found:
-        raise LimError(f"{run.model}: no trace gave finite numbers in this precision; use float32")
     return {name: pd.concat(parts, ignore_index=True) for name, parts in found.items()}
 
 

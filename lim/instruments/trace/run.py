@@ -38,6 +38,8 @@ def prepare(outline: Outline, settings: TraceSettings, given: Given) -> list[Cel
     tasks = retrieval_tasks(outline, settings, given.files)
     try:
         cells = retrieval_grid(tasks, settings.within(outline.context), outline)
+        if settings.longest and max(cell.context_length for cell in cells) > settings.longest:
+            cells = retrieval_grid(tasks, settings.changed({"items": None, "lengths": settings.longest}), outline)
     except LimError as error:  # an audit's own length may be too short for its documents
         raise UnsuitableError(str(error)) from None
     for cell in cells:
@@ -52,7 +54,7 @@ def run(model: Pretrained, cells: list[Cell], work: Work) -> None:
     require_path(model.model)
     tracer = _Tracer(model, work.settings, Reader(model.model), output_projections(model.model))
     rounds = [(trial, cell) for trial in range(1, work.settings.trials + 1) for cell in cells if trial <= cell.trials]
-    total, untraced = sum(len(cell.positions) for _, cell in rounds), 0
+    total, untraced, finite = sum(len(cell.positions) for _, cell in rounds), 0, False
     with quickly(model), growing_tables(work.out) as append, progress(what="trace", unit="prompt", total=total) as bar:
         for trial, cell in rounds:
             patched = np.linspace(0, len(cell.positions) - 1, work.settings.patched * (trial == 1)).round()
@@ -63,7 +65,10 @@ def run(model: Pretrained, cells: list[Cell], work: Work) -> None:
                 labels |= {"position": question.position, "trial": trial}
                 append({kind: table.assign(**labels)[[*labels, *table]] for kind, table in found.items()})
                 untraced += not found
+                finite = finite or (bool(found) and found["traces"]["completeness_error"].notna().all())
                 bar.update()
+    if not finite:
+        raise UnsuitableError(f"{model.name}: no trace gave finite numbers in this precision; use float32")
     work.facts["untraced"] = untraced
 
 

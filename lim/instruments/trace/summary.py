@@ -20,13 +20,13 @@ def describe(tables: dict[str, pd.DataFrame]) -> Iterator[str]:
     for labels, prompts in tables["traces"].groupby(CURVE, sort=False):
         own = {name: table[(table[CURVE] == list(labels)).all(axis=1)] for name, table in tables.items()}
         where = f"In {TASK_NAMES[labels[0]]} at {labels[1]:,} tokens"
-        if not t_interval(prompts["delta"]).low > 0:
+        if not t_interval(prompts["delta"].dropna()).low > 0:
             yield f"{where}, the answer has no clear effect on the next token, so its trace means little."
             continue
         moving = moving_layers(own["trace_outcomes"].query("outcome == 'all'"))
         layers = f"layer {moving[0]}" if len(moving) == 1 else f"layers {moving[0]} to {moving[-1]}"
         yield f"{where}, the answer leaves its place in {layers}.{_carrier(own['trace_heads'])}"
-        yield _lost(prompts, layers)
+        yield _lost(prompts.dropna(subset="delta"), layers)
         if len(patching := own["trace_patching"]):
             gap, count = patching["gap"].mean(), patching["n"].max()
             verdict = "agrees" if gap <= _AGREES else "disagrees, so trust neither"
@@ -36,6 +36,8 @@ def describe(tables: dict[str, pd.DataFrame]) -> Iterator[str]:
 def describe_doubts(traces: pd.DataFrame, untraced: int) -> Iterator[str]:
     if traces["converged"].mean() < MIN_CONVERGED:
         yield f"Only {traces['converged'].sum()} of {len(traces)} traces converged; allow more steps."
+    if cut := int((traces["outcome"] == "cut").sum()):
+        yield f"In {_prompts(cut)} the reply ran out of tokens, and is neither right nor wrong; raise --max-new-tokens."
     if untraced:
         yield f"Not traced: {_prompts(untraced)}, whose answer is not spelt out or has no stand-in of as many tokens."
 
@@ -53,7 +55,7 @@ def _carrier(heads: pd.DataFrame) -> str:
 def _lost(prompts: pd.DataFrame, layers: str) -> str:
     right, wrong = (prompts[prompts["outcome"] == outcome] for outcome in ("correct", "wrong"))
     if wrong.empty:
-        return "No traced prompt was answered wrongly."
+        return f"No traced prompt was answered wrongly{' within its tokens' * (len(right) < len(prompts))}."
     if right.empty:
         return "No traced prompt was answered rightly, so there is nothing to compare a lost answer with."
     effect = f"moved the logits by {wrong['delta'].mean():.1f}, against {right['delta'].mean():.1f} in right ones"

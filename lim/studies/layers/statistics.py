@@ -92,6 +92,7 @@ def median_primacy(model: ModelScores) -> np.ndarray:
 def anchor_effect(model: ModelScores, others: Sequence[ModelScores]) -> np.ndarray:
     """Median primacy with an anchor less that without, on the texts that have both."""
     (bare,) = others
+    _require(bare.measured[0].tokens["position"].all(), "the tokenizer adds a start token, and so an anchor, anyway")
     names = {text.name for text in bare.measured}
     anchored = replace(model, measured=[text for text in model.measured if text.name in names])
     return median_primacy(anchored) - median_primacy(bare)

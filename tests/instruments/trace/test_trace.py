@@ -144,3 +144,33 @@ def test_a_mistake_is_one_line_and_no_output(arguments, message, toy_folder, tmp
     with pytest.raises(SystemExit, match=message):
         main(f"trace {toy_folder} --out {tmp_path / 'out'} {arguments}".split())
     assert not (tmp_path / "out").exists()
+
+
+def test_passages_of_uneven_length_are_traced_at_every_position(tmp_path):
+    rows = [f"What is {n}?,{1000 + 37 * n},Item {n} is {1000 + 37 * n}.{' More.' * (n * n % 13)}" for n in range(30)]
+    (data := tmp_path / "own.csv").write_text("\n".join(["question,answer,passage", *rows]))
+    outline = inspect_pretrained(small_causal("llama"), TOKENIZER)
+    (cell,) = run.prepare(outline, TraceSettings(trials=5), Given(files={"data": data}))
+    assert len({len(others) for others in cell.fillings}) > 1
+    assert all(pair_of(cell.task, one, outline) for trial in range(1, 6) for one in cell.questions(trial))
+
+
+def test_no_rival_goes_with_a_position_and_longest_caps_a_count_of_items():
+    outline = inspect_pretrained(small_causal("llama"), TOKENIZER)
+    (cell,) = run.prepare(outline, TraceSettings(items=(60,), longest=200, trials=12, positions=2), Given())
+    assert cell.context_length == 200
+    assert len({pair_of(cell.task, cell.questions(trial)[0], outline).rival for trial in range(1, 13)}) > 3
+
+
+def test_a_trace_without_finite_numbers_loses_nothing_of_an_audit(monkeypatch):
+    whole = tail.Tail.point
+
+    def overflowing(*arguments, **keys):
+        point = whole(*arguments, **keys)
+        point.gradients["state", 1].fill_(torch.nan)
+        return point
+
+    monkeypatch.setattr(tail.Tail, "point", overflowing)
+    small = {"recall": {"trials": 1, "list_length": 7, "shots": 0}, "sinks": {"samples": 1}, "retrieval": BRIEF}
+    found = lim.audit(small_causal("gpt2"), tokenizer=TOKENIZER, profile={"window": 2, "max_windows": 2}, **small)
+    assert "no trace gave finite numbers" in found.left_out[0] and len(found.retrieval)
