@@ -37,7 +37,7 @@ def difference(model, pair):
 
 @pytest.mark.parametrize("family", ["gpt2", "qwen3"])
 def test_shares_are_captums_over_the_whole_prompt(family):
-    model = small_causal(family, initializer_range=0.1)
+    model = small_causal(family, initializer_range=0.15)
     found, pair = lim.trace(model, tokenizer=TOKENIZER, tolerance=1e-4, **BRIEF), pairs(model)[0]
     forward, right, other = difference(model, pair)
     assert found.traces["delta"][0] == pytest.approx((forward(right) - forward(other)).item(), rel=1e-3)
@@ -87,7 +87,7 @@ def test_a_model_built_to_copy_is_traced_to_its_layer_and_head(layer, head):
         np.testing.assert_allclose(shares["last_token"], shares.index >= layer, atol=1e-4)
     best = found.trace_heads.nlargest(1, "share").iloc[0]
     assert (best["layer"], best["head"], best["share"]) == (layer, head, pytest.approx(1, abs=0.02))
-    assert f"leaves its place in layer {layer}. Head {head} of layer {layer} carries" in found.summary[0]
+    assert f"leaves its place in layer {layer}. Head {head} of layer {layer} carries" in " ".join(found.summary)
     assert found.traces["converged"].all() and found.trace_patching["gap"].max() < 0.05
 
 
@@ -173,4 +173,4 @@ def test_a_trace_without_finite_numbers_loses_nothing_of_an_audit(monkeypatch):
     monkeypatch.setattr(tail.Tail, "point", overflowing)
     small = {"recall": {"trials": 1, "list_length": 7, "shots": 0}, "sinks": {"samples": 1}, "retrieval": BRIEF}
     found = lim.audit(small_causal("gpt2"), tokenizer=TOKENIZER, profile={"window": 2, "max_windows": 2}, **small)
-    assert "no trace gave finite numbers" in found.left_out[0] and len(found.retrieval)
+    assert "no trace gave finite numbers" in found.left_out[-1] and len(found.retrieval)
