@@ -34,7 +34,7 @@ def trust(rows: pd.DataFrame) -> str:
     """A panel's sample, and how much of it converged."""
     first = rows.iloc[0]
     lost = f", {first['left_out']:.0f} not finite" if first["left_out"] else ""
-    return f"{size_in_words(first.to_dict())}\n{first['converged']:.0%} converged{lost}"
+    return f"{size_in_words(first.to_dict())},\n{first['converged']:.0%} converged{lost}"
 
 
 def sample_note(table: pd.DataFrame, *more: str) -> str:
