@@ -9,6 +9,7 @@ include: "rules/training.smk"
 include: "rules/attention.smk"
 include: "rules/profiles.smk"
 include: "rules/audit.smk"
+include: "rules/tuning.smk"
 include: "rules/results.smk"
 
 

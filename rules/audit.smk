@@ -69,7 +69,7 @@ rule audit_recall:
 rule trace:
     """Where in depth the answer travels."""
     input:
-        model=made_by("weights"),
+        model=made_by("weights", "tune"),
         questions=users_file("data"),
         distractors=users_file("distractors"),
         template=users_file("template"),

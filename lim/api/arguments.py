@@ -52,6 +52,19 @@ class TraceKeys(QuestionKeys, total=False):
     patched: int
 
 
+class TuneKeys(QuestionKeys, total=False):
+    demand: Sequence[float]
+    steps: int
+    batch_size: int | None
+    questions: int
+    learning_rate: float
+    rank: int
+    training_seed: int
+    gradient_checkpointing: bool
+    other_task: str | None
+    other_length: int | None
+
+
 class RemedyKeys(AskingKeys, total=False):
     max_new_tokens: int
     needles: int

@@ -48,6 +48,8 @@ class Outline:
     revision: str | None
     #: What its back end can give.
     offers: tuple[Offer, ...] = ("replies", "log-probabilities", "internals")
+    #: Whether it is an adapter, with its model behind it.
+    adapter: bool = field(default=False, kw_only=True)
 
     @property
     def has_attention(self) -> bool:

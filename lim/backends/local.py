@@ -101,14 +101,20 @@ def inspect_pretrained(
                 if not (source := next(filter(has_tokenizer, (folder, original)), None)):
                     raise LimError(f"{name}: has no tokenizer; save one beside the model")
                 tokenizer = AutoTokenizer.from_pretrained(source, config=config, trust_remote_code=trust_remote_code)
-        return Outline(config, tokenizer, name, hub_revision(repository, folder))
+        return Outline(config, tokenizer, name, hub_revision(repository, folder), adapter=bool(base))
     if not hasattr(model, "get_output_embeddings") or model.get_output_embeddings() is None:
         raise LimError(f"a model is a name, a folder or a loaded causal language model, not {type(model).__name__}")
     if tokenizer is None:
         raise LimError("a loaded model needs its tokenizer: pass tokenizer=")
     name = model.config.name_or_path or model.config.model_type
     require_causal(name, model.config, own_code=True)
-    return Outline(model.config, tokenizer, name, getattr(model.config, "_commit_hash", None))
+    return Outline(
+        model.config,
+        tokenizer,
+        name,
+        getattr(model.config, "_commit_hash", None),
+        adapter=hasattr(model, "peft_config"),
+    )
 
 
 def load_pretrained(

@@ -22,6 +22,7 @@ COMMANDS = {
     "recall": "put the memory tasks to a pretrained model",
     "retrieve": "retrieval accuracy by the position of the answer",
     "trace": "where in depth the answer travels, by its position in a long prompt",
+    "tune": "train an adapter on retrieval, and test the model before and after",
     "audit": "retrieval, a trace, recall, sinks and layer profiles in one report",
 }
 

@@ -96,7 +96,7 @@ def add_retrieval_options(parser: argparse.ArgumentParser, **defaults: str) -> N
     )
     add("--search-trials", metavar="N", type=int, help="choose their settings on N further trials (default: 0)")
     add("--scores", metavar="FILE", type=Path, help="your ranker's question, passage and score (default: BM25)")
-    add("--ranker-error", metavar="RATE", type=float, help="the chance that fallible_reorder errs (default: 0.3)")
+    add("--ranker-error", metavar="RATE", type=float, help="how often fallible_reorder errs (default: 0.3)")
     add("--votes", metavar="N", type=int, help="the orders that voting asks under (default: 5)")
     add("--sorting-rounds", metavar="N", type=int, help="how often attention_sorting sorts (default: 1)")
     add("--calibration-strength", metavar="POWER", type=float, help="0 changes nothing (default: 1)")

@@ -22,7 +22,7 @@ COLUMNS = ("question", "answer", "passage", "title")
 Ratio = Annotated[float, Field(ge=0.1, le=10)]
 
 
-def _distinct_list(value: Any) -> Any:
+def distinct_list(value: Any) -> Any:
     if isinstance(value, str | int):
         return (value,)
     if isinstance(value, list | tuple) and all(isinstance(entry, str | int) for entry in value):
@@ -78,7 +78,7 @@ class RetrievalSettings(AskingSettings):
     ablation_mode: Literal["column", "head"] = "column"
     ablation_rate: float = Field(default=1.0, ge=0, le=1)
 
-    _lists = field_validator("tasks", "lengths", "items", "remedies", mode="before")(_distinct_list)
+    _lists = field_validator("tasks", "lengths", "items", "remedies", mode="before")(distinct_list)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -144,7 +144,7 @@ class RecallSettings(AskingSettings):
     trials: int = Field(default=100, ge=1, le=100_000)
     seed: NonNegativeInt = 0
 
-    _lists = field_validator("tasks", mode="before")(_distinct_list)
+    _lists = field_validator("tasks", mode="before")(distinct_list)
 
 
 class AuditRetrieval(RetrievalSettings):
@@ -197,15 +197,24 @@ class AuditTrace(Settings):
         return TraceSettings.parse(keys | self.resolved() | fewer)
 
 
-class AuditSettings(Settings):
+class QuestionFiles(Settings):
+    """In the workflow, the paths of a user's own questions, passages and prompt."""
+
+    data: str | None = None
+    distractors: str | None = None
+    template: str | None = None
+
+    @property
+    def files(self) -> dict[str, str]:
+        return {role: path for role in QUESTION_FILES if (path := getattr(self, role, None))}
+
+
+class AuditSettings(QuestionFiles):
     models: tuple[str, ...] = ()
     #: Further models, behind servers, by the names that those know them by.
     served: dict[str, Served] = Field(default_factory=dict)
     dtype: Precision = "auto"
-    #: In the workflow, the paths of a user's own questions, passages, prompt and ranker's scores.
-    data: str | None = None
-    distractors: str | None = None
-    template: str | None = None
+    #: The path of a ranker's scores.
     scores: str | None = None
     retrieval: AuditRetrieval = AuditRetrieval()
     recall: AuditRecall = AuditRecall()
@@ -215,17 +224,13 @@ class AuditSettings(Settings):
     #: Instruments besides those, each with its settings.
     instruments: dict[str, dict[str, Any] | None] = Field(default_factory=dict)
 
-    _lists = field_validator("models", mode="before")(_distinct_list)
+    _lists = field_validator("models", mode="before")(distinct_list)
 
     @field_validator("instruments", mode="before")
     @classmethod
     def _names_alone(cls, value: Any) -> Any:
-        value = _distinct_list(value or ())
+        value = distinct_list(value or ())
         return dict.fromkeys(map(str, value)) if isinstance(value, list | tuple) else value
-
-    @property
-    def files(self) -> dict[str, str]:
-        return {role: path for role in QUESTION_FILES if (path := getattr(self, role))}
 
     def added(self) -> dict[str, Settings]:
         """The settings of each of `instruments`."""

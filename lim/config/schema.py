@@ -10,6 +10,7 @@ from lim.config.base import Settings
 from lim.config.experiments import Experiment, Seeds
 from lim.config.profiles import ProfileSettings
 from lim.config.training import DataSettings, EmergenceSettings, EvaluationSettings, ShapeSettings, TrainingSettings
+from lim.config.tuning import TuningSettings
 
 
 class Config(Settings):
@@ -47,6 +48,7 @@ class Config(Settings):
     texts: tuple[str, ...] | None = None
     profiles: ProfileSettings = ProfileSettings()
     audit: AuditSettings = AuditSettings()
+    tuning: TuningSettings = TuningSettings()
 
     @property
     def name(self) -> str:

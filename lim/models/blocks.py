@@ -1,10 +1,12 @@
 """Finding the transformer blocks of any causal model."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import torch
+from torch.utils.checkpoint import checkpoint
 from transformers.pytorch_utils import Conv1D
 
 from lim.errors import UnsuitableError
@@ -50,3 +52,12 @@ def replaced_forward(module: Any, forward: Callable[..., Any]) -> Iterator[None]
         del module.forward
         if own is not None:
             module.forward = own
+
+
+@contextmanager
+def recomputed(blocks: Iterable[Any]) -> Iterator[None]:
+    """These keep only their inputs for the way back, and are run again on it."""
+    with ExitStack() as replaced:
+        for block in blocks:
+            replaced.enter_context(replaced_forward(block, partial(checkpoint, block.forward, use_reentrant=False)))
+        yield

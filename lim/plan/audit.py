@@ -4,8 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from lim.config.audit import AuditSettings, RetrievalSettings
+from lim.config.audit import AuditSettings, QuestionFiles, RetrievalSettings, TraceSettings
 from lim.config.schema import Config
+from lim.config.tuning import TuningSettings
 from lim.errors import LimError
 from lim.plan.footprint import pretrained_memory, reading_mb, tracing_mb
 from lim.plan.node import Cost, Node, run_node
@@ -59,14 +60,19 @@ def audit_study(config: Config) -> Study:
 
 
 def _traces(preset: str, runs: list[Node]) -> Study:
-    def made(name: str, function: str, **arguments: str) -> Node:
-        node = table(preset, name, f"lim.studies.layers.traces:{function}", {"trace": runs}, **arguments)
-        return replace(node, modules=(*node.modules, f"{INSTRUMENTS['trace']}.report.tables"))
+    figures = [trace_figure(preset, "", runs)] if runs else []
+    return Study(figures, [_trace_table(preset, "trace_claims", "trace_claims_table", runs)])
 
-    tables = {name: made(name, "trace_table", which=name) for name in _TRACE_TABLES}
+
+def trace_figure(preset: str, prefix: str, runs: list[Node]) -> Node:
+    tables = {name: _trace_table(preset, prefix + name, "trace_table", runs, which=name) for name in _TRACE_TABLES}
     caption = "At which layers, and through which heads, an answer goes from its place in a prompt to the question."
-    figures = [figure(preset, "trace", caption, tables, f"{INSTRUMENTS['trace']}.figure")] if runs else []
-    return Study(figures, [made("trace_claims", "trace_claims_table")])
+    return figure(preset, f"{prefix}trace", caption, tables, f"{INSTRUMENTS['trace']}.figure")
+
+
+def _trace_table(preset: str, name: str, function: str, runs: list[Node], **arguments: str) -> Node:
+    node = table(preset, name, f"lim.studies.layers.traces:{function}", {"trace": runs}, **arguments)
+    return replace(node, modules=(*node.modules, f"{INSTRUMENTS['trace']}.report.tables"))
 
 
 def _parts(model: str, settings: AuditSettings, texts: list[Text]) -> dict[str, Node]:
@@ -81,7 +87,7 @@ def _parts(model: str, settings: AuditSettings, texts: list[Text]) -> dict[str, 
             {"model": weights, **inputs},
             files=settings.files if name == "retrieval" else None,
             modules=_modules(name),
-            cost=_cost(model, settings.dtype, tokens, longest),
+            cost=reading_cost(model, settings.dtype, tokens, longest),
         )
 
     size = {"length": settings.sinks.length, "samples": settings.sinks.samples}
@@ -108,18 +114,24 @@ def _parts(model: str, settings: AuditSettings, texts: list[Text]) -> dict[str, 
             name: _optional(conductance_node(own, model, texts[0]))
             for name, own in settings.profile.readings(settings.dtype).items()
         },
-        **({"trace": _optional(_trace(model, settings, max(lengths)))} if settings.trace.trials else {}),
+        **{
+            name: _optional(trace_node(model, weights, own, settings, min(max(lengths), settings.trace.longest)))
+            for name, own in settings.parts().items()
+            if isinstance(own, TraceSettings)
+        },
         **{name: part(name, {name: own}, read, _UNKNOWN_TOKENS, 4096) for name, own in settings.added().items()},
     }
 
 
-def _trace(model: str, settings: AuditSettings, length: int) -> Node:
-    weights, own = model_node(model), settings.trace.of(settings.retrieval)
-    length, size = min(length, settings.trace.longest), parameters(model)
+def trace_node(
+    model: str, weights: Node, own: TraceSettings, settings: AuditSettings | TuningSettings, length: int
+) -> Node:
+    """`weights` is the model's own node, or an adapter's."""
+    size = parameters(model)
     passes = own.trials * own.positions * _TRACE_PASSES + min(own.patched, own.positions) * _PATCHING_PASSES
-    keys = {"dtype": settings.dtype, "trace": own, **_contents(settings)}
+    keys = {"dtype": settings.dtype, "trace": own, **contents_of(settings, "audit")}
     memory = pretrained_memory(size, settings.dtype, tracing_mb(size, length))
-    cost = replace(_cost(model, settings.dtype, passes * length, length), **memory)
+    cost = replace(reading_cost(model, settings.dtype, passes * length, length), **memory)
     title = weights.name.rpartition("-")[0]
     return run_node(
         "trace", title, keys, {"model": weights}, files=settings.files, modules=_modules("trace"), cost=cost
@@ -159,17 +171,17 @@ def _questions(settings: AuditSettings) -> dict[str, Any]:
     asked: RetrievalSettings = settings.retrieval
     if settings.data and "tasks" not in asked.identity():  # the job would take an audit's default for the user's wish
         asked = RetrievalSettings.parse({key: value for key, value in asked.resolved().items() if key != "tasks"})
-    return {"retrieval": asked, **_contents(settings)}
+    return {"retrieval": asked, **contents_of(settings, "audit")}
 
 
-def _contents(settings: AuditSettings) -> dict[str, str]:
+def contents_of(settings: QuestionFiles, section: str) -> dict[str, str]:
     for role, file in settings.files.items():
         if not Path(file).is_file():
-            raise LimError(f"audit.{role}: {file}: no such file")
+            raise LimError(f"{section}.{role}: {file}: no such file")
     return {role: remembered_digest(Path(file)) for role, file in settings.files.items()}
 
 
-def _cost(model: str, dtype: str, tokens: float, longest: int) -> Cost:
+def reading_cost(model: str, dtype: str, tokens: float, longest: int) -> Cost:
     """From the tokens read: 45 GFLOP/s on a core, and 5 TFLOP/s on a GPU, which single prompts do not fill."""
     size = parameters(model)
     return Cost(

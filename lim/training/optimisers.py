@@ -85,6 +85,17 @@ def build_optimisers(model: Any, training: TrainingSettings) -> list[torch.optim
     return optimisers
 
 
+def update(weights: list[Any], optimisers: list[Any], max_norm: float | None, factor: float) -> None:
+    """Clip the gradient, and take a step at this share of the peak learning rate."""
+    if max_norm is not None:
+        together = True if weights[0].device.type == "cpu" else None  # torch's own choice there is a slow loop
+        nn.utils.clip_grad_norm_(weights, max_norm, foreach=together)
+    for optimiser in optimisers:
+        for group in optimiser.param_groups:
+            group["lr"] = group["peak"] * factor
+        optimiser.step()
+
+
 def rate_factor(step: int, total: int, training: TrainingSettings) -> float:
     """The share of the peak learning rate at a step, counted from 0."""
     if step < training.warmup_steps:

@@ -17,7 +17,7 @@ from lim.store.pieces import Pieces
 from lim.store.provenance import checksums
 from lim.store.whole import whole_file
 
-_FILE = "resume.pt"
+STATE_FILE = "resume.pt"
 
 
 @dataclass
@@ -41,17 +41,17 @@ def save_state(folder: Path, model: torch.nn.Module, optimisers: list[Any], prog
         "optimisers": [optimiser.state_dict() for optimiser in optimisers],
         "progress": asdict(progress),
     }
-    with whole_file(folder / _FILE) as draft:
+    with whole_file(folder / STATE_FILE) as draft:
         torch.save(state, draft)
 
 
 def load_state(folder: Path, model: torch.nn.Module, optimisers: list[Any]) -> Progress:
     """Put the saved state, if there is one, into the model and the optimisers."""
-    if not (folder / _FILE).exists():
+    if not (folder / STATE_FILE).exists():
         return Progress()
     # On the way to a GPU the file is mapped, so that the host need not hold a copy for each rank.
     mapped = next(model.parameters()).device.type != "cpu"
-    state = torch.load(folder / _FILE, map_location="cpu", weights_only=True, mmap=mapped)
+    state = torch.load(folder / STATE_FILE, map_location="cpu", weights_only=True, mmap=mapped)
     model.load_state_dict(state["model"])
     for optimiser, saved in zip(optimisers, state["optimisers"], strict=True):
         optimiser.load_state_dict(saved)
@@ -61,12 +61,12 @@ def load_state(folder: Path, model: torch.nn.Module, optimisers: list[Any]) -> P
 def check_state(folder: Path, snapshots: Sequence[int]) -> None:
     """Set a saved state aside if it is damaged, or if a snapshot from before it is: that cannot be made from it."""
     pieces = Pieces(folder, folder.parent.with_name(SET_ASIDE.name))
-    if (file := pieces.find(_FILE)) and snapshots:
+    if (file := pieces.find(STATE_FILE)) and snapshots:
         progress = Progress(**torch.load(file, map_location="cpu", weights_only=True, mmap=True)["progress"])
         for step in (str(step) for step in snapshots if step < progress.step):
             held = checksums(folder / SNAPSHOTS / step)
             if not held or held != progress.snapshots.get(step, held):
-                pieces.reject(_FILE, f"its snapshot of step {step} is damaged")
+                pieces.reject(STATE_FILE, f"its snapshot of step {step} is damaged")
                 return
 
 

@@ -16,7 +16,7 @@ from lim.errors import LimError
 from lim.tasks.trials import Examples
 from lim.tasks.vocabulary import PAD
 from lim.training.loss import Loss, trust_inputs
-from lim.training.optimisers import build_optimisers
+from lim.training.optimisers import build_optimisers, update
 
 #: Compiling takes a minute or two, which a run of this many operations repays (a quarter of an hour on an A100).
 _REPAYS_COMPILING = 1e17
@@ -82,13 +82,7 @@ class Stepper:
                     losses = self._loss(*self._tensors(batch, rows))
                 (torch.stack(losses).sum() / learned).backward()
             total += losses[0].detach() / count
-        if training.max_gradient_norm is not None:
-            together = True if self.device.type == "cpu" else None  # torch's own choice there is a slow loop
-            nn.utils.clip_grad_norm_(self._weights, training.max_gradient_norm, foreach=together)
-        for optimiser in self.optimisers:
-            for group in optimiser.param_groups:
-                group["lr"] = group["peak"] * rate_factor
-            optimiser.step()
+        update(self._weights, self.optimisers, training.max_gradient_norm, rate_factor)
         for weight in self._weights:
             # Between ranks, a gradient is a view of the buffer that they exchange.
             weight.grad = None if training.processes == 1 or weight.grad is None else weight.grad.zero_()

@@ -8,13 +8,12 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch.utils.checkpoint import checkpoint
 from transformers.cache_utils import DynamicLayer
 
 from lim.backends.device import device_of
 from lim.backends.reader import Reader
 from lim.instruments.trace.pairs import Pair
-from lim.models.blocks import find_blocks, hidden_state, replaced_forward
+from lim.models.blocks import find_blocks, hidden_state, recomputed
 
 #: On a processor, the bytes that one pass may keep for its way back, and those for nodes that wait.
 ROOM = 2**31
@@ -87,14 +86,10 @@ class Tail:
                 keep(values, tensor)
                 tensor.register_hook(partial(keep, gradients))
 
-        with ExitStack() as hooks, torch.enable_grad():
+        with recomputed(self.blocks if self.recomputes else ()), ExitStack() as hooks, torch.enable_grad():
             for layer, block in enumerate(self.blocks, 1):
                 state = partial(lambda own, _, __, output: watch(("state", own), hidden_state(output), 0), layer)
                 hooks.enter_context(block.register_forward_hook(state))
-                if self.recomputes:
-                    hooks.enter_context(
-                        replaced_forward(block, partial(checkpoint, block.forward, use_reentrant=False))
-                    )
             for layer, projection in projections.items():
                 heads = partial(lambda own, _, inputs: watch(("heads", own), inputs[0], asked), layer)
                 hooks.enter_context(projection.register_forward_pre_hook(heads))

@@ -1,0 +1,1 @@
+"""An adapter that is trained on retrieval under a demand, and the model's tests before and after."""
