@@ -13,6 +13,7 @@ rule table:
         effects=made_by("patching"),
         tags=made_by("tags"),
         traces=made_by("trace"),
+        adapters=made_by("untuned", "tune"),
         tables=made_by("table"),
     output:
         parquet=f"{PRESET}/tables/{{table}}.parquet",

@@ -89,7 +89,7 @@ def add_retrieval_options(parser: argparse.ArgumentParser, **defaults: str) -> N
         "--remedies",
         nargs="*",
         choices=names,
-        help=f"to compare with the plain model; all is reorder, rotary and sink_ablation (default: {defaults['remedies']})",
+        help=f"all is reorder, rotary and sink_ablation (default: {defaults['remedies']})",
     )
     add(
         "--remedy-trials", metavar="N", type=int, help=f"run them on the first N (default: {defaults['remedy_trials']})"

@@ -39,6 +39,7 @@ def reduced(config: Config) -> Config:
         update={
             "profiles": profiles.model_copy(update=changes).after(profiles),
             "audit": config.audit.changed({"models": kept(config.audit.models) * has_texts, "served": served}),
+            "tuning": config.tuning.changed({"models": kept(config.tuning.models) * has_texts}),
             "experiments": experiments,
             "run": tuple(run),
         }

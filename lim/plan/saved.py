@@ -31,10 +31,12 @@ class SavedConfig:
             self._copied(file.absolute(), code(plugin_module(name)).plugin_files) for name, file in PLUGINS.items()
         ]
         folders = {*config.profiles.all_models, *config.profiles.random_twins.models, *config.audit.models}
+        folders |= set(config.tuning.models)
         copies = {name: node.path.as_posix() for name in folders if (node := model_node(name)).files}
-        keys |= {section: _replaced(keys[section], copies) for section in ("profiles", "audit")}
-        if plan.nodes("audit"):
-            keys["audit"] |= {role: self._copied(Path(file), [Path(file)]) for role, file in config.audit.files.items()}
+        keys |= {section: _replaced(keys[section], copies) for section in ("profiles", "audit", "tuning")}
+        for section, own, rule in (("audit", config.audit, "audit"), ("tuning", config.tuning, "tune")):
+            if plan.nodes(rule):
+                keys[section] |= {role: self._copied(Path(file), [Path(file)]) for role, file in own.files.items()}
 
         texts = planned_texts(config) if plan.nodes("text") else []
         for text in texts:  # a text's run holds its words, and is found by their digest
@@ -49,6 +51,7 @@ class SavedConfig:
         keys["profiles"]["texts"] = [text.name for text in texts] or keys["profiles"]["texts"]
         # It is merged onto the preset like any config, and only null or a list replaces what the preset has.
         keys["profiles"]["budgets"] = keys["profiles"]["budgets"] or None
+        keys["tuning"]["demands"] = keys["tuning"]["demands"] or None
         keys |= {"texts": None, "run": list(config.experiments if config.run is None else config.run)}
         if config.stale_checkpoints == "retrain":  # consent for one run
             del keys["stale_checkpoints"]

@@ -20,7 +20,7 @@ ASK_ABOVE_SECONDS = 3600
 MISSING = "not built"
 _RUNS = (
     *("dataset", "train", "evaluate", "emergence", "sinks", "mask", "ablate"),
-    *("weights", "text", "tagger", "tags", "conductance", "patching", "trace"),
+    *("weights", "text", "tagger", "tags", "conductance", "patching", "trace", "untuned", "tune"),
 )
 _CHOICES = "add `--config stale_checkpoints=keep` to go on using them, or `=retrain` to set them aside and train again"
 _MOST_NAMED = 10

@@ -55,17 +55,12 @@ def run(model: Pretrained, cells: list[Cell], work: Work) -> None:
     require_path(model.model)
     tracer = _Tracer(model, work.settings, Reader(model.model), output_projections(model.model))
     rounds = [(trial, cell) for trial in range(1, work.settings.trials + 1) for cell in cells if trial <= cell.trials]
-<<<<<<< HEAD
-    total, untraced = sum(len(cell.positions) for _, cell in rounds), 0
+    total, untraced, finite = sum(len(cell.positions) for _, cell in rounds), 0, False
     with (
         quickly(model.model),
         growing_tables(work.out) as append,
         progress(what="trace", unit="prompt", total=total) as bar,
     ):
-=======
-    total, untraced, finite = sum(len(cell.positions) for _, cell in rounds), 0, False
-    with quickly(model), growing_tables(work.out) as append, progress(what="trace", unit="prompt", total=total) as bar:
->>>>>>> main
         for trial, cell in rounds:
             patched = np.linspace(0, len(cell.positions) - 1, work.settings.patched * (trial == 1)).round()
             for index, question in enumerate(cell.questions(trial)):

@@ -3,13 +3,14 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from lim.instruments.retrieval.reorder import bm25, to_edges
-from lim.instruments.retrieval.rotary import rescaled_positions
 from transformers.models.llama.modeling_llama import apply_rotary_pos_emb
 
 import lim
 from lim.backends.reader import Reader
+from lim.backends.rotary import rescaled_positions
+from lim.instruments.retrieval.builtin import KeyValue
 from lim.instruments.retrieval.questions import Question
+from lim.instruments.retrieval.ranking import bm25, ranked, to_edges
 from lim.models.families import ROTARY
 from lim.models.toy import toy_tokenizer
 from tests.support.small_causal import random_ids, small_causal, state_of
@@ -21,7 +22,7 @@ close = partial(torch.testing.assert_close, atol=1e-3, rtol=1e-3)
 def test_one_ratio_for_all_heads_is_linear_scaling_and_a_ratio_of_one_is_nothing(family):
     model, ids = small_causal(family), random_ids(2, 14)
     before, plain = state_of(model), model(ids).logits
-    with rescaled_positions(model, 1, 1):
+    with rescaled_positions(model, 1, 1, 2):
         close(model(ids).logits, plain)
     with rescaled_positions(model, 1.5, 1.5, plain_layers=0):
         whole = model(ids).logits
@@ -57,7 +58,7 @@ def test_each_head_gets_its_ratio_from_the_prompt_and_keeps_it_while_decoding():
     for block in reference.model.layers[2:]:
         block.self_attn.forward = partial(plain_multi_scale, block.self_attn, reference.model.rotary_emb, 40)
     expected = reference(torch.tensor([tokens]), use_cache=False).logits[0]
-    with rescaled_positions(model, 1.2, 1.8):
+    with rescaled_positions(model, 1.2, 1.8, 2):
         reader = Reader(model)
         close(reader.logits(tokens[:40]), expected[39:40])
         close(reader.logits(tokens[:44], last=5), expected[39:44])
@@ -69,9 +70,10 @@ def test_bm25_by_hand_and_the_best_go_to_the_edges():
     rarity = np.log(1 + 3.5 / 2.5)
     np.testing.assert_allclose(bm25(items, "A?"), [0, 0, rarity / 2.2, rarity * 2 / 3.2, 0])
     question = Question(items, 3, "a", ("x",))
-    assert to_edges(question).items == ("a a", "b b", "c c", "c c", "a c")
-    assert to_edges(question, top=1).items == ("a a", "b b", "c c", "a c", "c c")
-    assert to_edges(question, top=0) == question
+    order = ranked(KeyValue(0), question)
+    assert to_edges(question, order).items == ("a a", "b b", "c c", "c c", "a c")
+    assert to_edges(question, order[:1]).items == ("a a", "b b", "c c", "a c", "c c")
+    assert to_edges(question, []) == question
 
 
 @pytest.mark.parametrize(
