@@ -138,13 +138,14 @@ def audit(
         return Audit({}, requests=requests(pairs, parts, loading))
     with measured(pairs, parts, loading, output) as runs:
         findings = {name: Findings(name, own) for name, own in runs.items()}
+        main = [part for name, part in findings.items() if name != "anchored"]  # the page says why that is missing
         result = Audit(
             findings["retrieval"].summary,
             **{name: table for part in findings.values() if is_flat(part.name) for name, table in part.tables.items()},
             anchored=findings["anchored"].tables.get("profile", pd.DataFrame()),
             trace_summary=findings["trace"].summary if "trace" in findings else {},
             instruments={name: findings[name].tables for name in settings.instruments},
-            left_out=list(dict.fromkeys(why for part in findings.values() for why in part.left_out.values())),
+            left_out=list(dict.fromkeys(why for part in main for why in part.left_out.values())),
         )
         if output:
             from lim.report.audit import write_audit

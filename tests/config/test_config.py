@@ -6,7 +6,7 @@ from lim.formats.yaml import read_yaml
 from lim.plan.graph import Plan
 from lim.plan.grid import cells
 
-EXTRAS = {"patching", "random_twins", "training_curves", "u_curve"}
+EXTRAS = {"patching", "random_twins", "trace", "training_curves", "u_curve"}
 
 
 @pytest.mark.parametrize("preset", sorted({*presets()} - {"gpu"}))
@@ -25,7 +25,8 @@ def test_the_parts_of_the_study_share_out_all_its_runs():
     def runs(*configs):
         return {node.folder for config in configs for node in Plan(config).nodes() if not node.suffixes}
 
-    assert runs(*parts) == runs(whole)
+    further = ("gpt2_anchored", "models_anchored", "trace")  # one config cannot hold a second reading
+    assert runs(*(config for config in parts if config.part not in further)) == runs(whole)
     assert [config.name for config in (whole, parts[0])] == ["study", f"study-{next(iter(whole.parts))}"]
 
 

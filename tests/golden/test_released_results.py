@@ -1,6 +1,7 @@
 """What a release stored stays in use. `store.py` had each release make its archive."""
 
 import json
+import re
 import shutil
 import sys
 from itertools import product
@@ -15,6 +16,9 @@ from scripts import equivalent
 from tests.support.workflow import ROOT, call, jobs, lim, snakemake
 
 pytestmark = pytest.mark.workflow
+DERIVED = {"table", "figure", "diagram", "page", "audit"}
+#: An audit has gained an anchored profile and a trace.
+ADDED = {"conductance", "trace"}
 
 
 @pytest.fixture(params=equivalent.RELEASES, ids=lambda release: release.name)
@@ -58,13 +62,16 @@ def test_the_first_release_is_covered_for_every_task_and_family(tmp_path):
 
 
 def test_no_run_is_made_again(stored):
-    assert set(jobs(run(stored, "all", "--dry-run"))) <= {"table", "figure", "diagram", "page", "audit"}
+    done = run(stored, "all", "--dry-run")
+    made = re.findall(r"(?m)^ +output: (results/runs/\S+)$", done.stdout)
+    assert made and not [path for path in made if (stored / path).exists()]
+    assert set(jobs(done)) == DERIVED | ADDED
 
 
 def test_tables_figures_and_pages_are_made_from_the_stored_runs(stored):
     before = contents(stored)
     assert "dataset: results/runs/dataset/" in lim(stored, "why", "results/smoke/figures/task_demands.png").stdout
-    assert set(jobs(run(stored, "all", config="options.yaml"))) == {"table", "figure", "diagram", "page", "audit"}
+    assert set(jobs(run(stored, "all", config="options.yaml"))) == DERIVED | ADDED
     assert before.items() <= contents(stored).items()
 
 

@@ -58,7 +58,7 @@ def test_messages_annotations_and_unused_code_reach_no_run(tree):
     tree.edit("lim/training/train.py", "seed: int", "seed: 'int | bool'")
     tree.edit("lim/training/train.py", "def train(", "def unused():\n    return 1\n\n\ndef train(")
     tree.edit("lim/tasks/trials.py", "    prompt: np.ndarray", "    prompt: 'np.typing.NDArray'")
-    tree.edit("lim/instruments/conductance/run.py", "has no adapter", "lacks an adapter")
+    tree.edit("lim/instruments/conductance/run.py", "slowly and with its rule", "with its rule and slowly")
     tree.edit("lim/config/training.py", "    epochs:", "    not_read_yet: int = 0\n    epochs:")
     assert tree.stale() == set()
 

@@ -38,7 +38,7 @@ def test_one_page_compares_models_makes_no_request_and_keeps_names_as_text(tmp_p
     assert "llama fails everywhere" in opening
     assert not re.search("<img src=x|<b>|<script", page)
     assert all(link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)"', page))
-    assert page.count("<img") == 5
+    assert page.count("<img") == 6
     for name in ("retrieval", "spc", "sinks", "profile"):
         assert getattr(result, name)["model"].unique().tolist() == [MARKUP, "llama"]
     assert {path.name for path in (tmp_path / "out").iterdir()} == {
@@ -74,7 +74,7 @@ def test_an_interrupted_audit_resumes_but_not_with_other_weights(tmp_path, monke
         audit(retrained, 5)
 
     monkeypatch.setattr("lim.backends.local.greedy_replies", lambda *_: pytest.fail("recalled again"))
-    monkeypatch.setattr("lim.instruments.conductance.run.integrate", None)
+    monkeypatch.setattr("lim.instruments.conductance.integrate.Engine.integrate", None)
     resumed = audit(model, 5)  # of 16
     for name in ("answers", "events", "profile"):
         pd.testing.assert_frame_equal(getattr(resumed, name), getattr(unbroken, name))

@@ -42,9 +42,9 @@ def audited(smoke):
 
 
 def test_audit(toy, audited, tmp_path):
-    parts = {name: getattr(AUDIT, name).resolved() for name in ("retrieval", "recall", "sinks", "profile")}
+    parts = {name: getattr(AUDIT, name).resolved() for name in ("retrieval", "recall", "sinks", "profile", "trace")}
     lim.audit(toy, texts=STORY, out=tmp_path, **parts)
-    assert assert_same_tables(tmp_path / "tables", audited) == {file.stem for file in audited.iterdir()}
+    assert assert_same_tables(tmp_path / "tables", audited) == {file.stem for file in audited.glob("*.*")}
 
 
 def test_retrieve(toy, audited, tmp_path, monkeypatch):

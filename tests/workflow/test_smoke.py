@@ -21,7 +21,7 @@ FIGURES = [
     *("position_ablation", "layer_profiles", "text_consistency", "primacy_recency", "word_classes"),
     *("layer_dominance", "profile_heatmaps", "dominance_by_text", "long_window"),
 ]
-CLAIMS = {f"M{number}" for number in range(1, 19)} | {f"P{number}" for number in range(1, 13)}
+CLAIMS = {f"M{number}" for number in range(1, 19)} | {f"P{number}" for number in range(1, 13)} | {"L5", "L6"}
 
 
 def test_every_figure_of_both_papers_is_drawn(smoke):
@@ -42,7 +42,7 @@ def test_every_claim_has_a_verdict(smoke):
 def test_every_rule_ran_and_left_its_provenance(smoke):
     records = [*smoke.glob("results/runs/*/*/provenance.json"), *smoke.glob("results/smoke/**/provenance/*.json")]
     scripts = {script.stem for script in (ROOT / "workflow/scripts").glob("*.py")}
-    assert {re.sub("audit_.*", "instrument", read_provenance(record)["stage"]) for record in records} == scripts
+    assert {re.sub("audit_.*|trace", "instrument", read_provenance(record)["stage"]) for record in records} == scripts
     assert all(read_provenance(record)["threads"] >= 1 for record in records)
 
 

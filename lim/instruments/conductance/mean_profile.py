@@ -9,9 +9,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pandas as pd
 
-from lim.stats.intervals import RESAMPLES
-
 ROUGH_INTERVALS = 2
+_DRAWS = 1000
 #: Takes the starts of some windows. Gives their tables `conductance`, `windows` and `rough`.
 Refine = Callable[[Sequence[int]], dict[str, pd.DataFrame]]
 
@@ -37,7 +36,7 @@ def error_bound(gaps: pd.DataFrame, sampled: float) -> float:
     if sampled == 1 or len(gaps) < 2:
         return 0 if sampled == 1 else np.inf
     centred, layers = (gaps - gaps.mean()).to_numpy(), gaps.columns.get_level_values("layer").nunique()
-    means = np.random.default_rng(0).normal(size=(RESAMPLES, len(gaps))) @ centred / (len(gaps) - 1)
+    means = np.random.default_rng(0).normal(size=(_DRAWS, len(gaps))) @ centred / (len(gaps) - 1)
     # The last layer has no error, and does not count.
     return float(np.quantile(np.abs(means).sum(1), 0.95) / max(1, layers - 1) * np.sqrt(1 - sampled))
 

@@ -3,3 +3,6 @@
 from lim.config.audit import TraceSettings
 
 Settings = TraceSettings
+
+#: The parts of a prompt from the answer on.
+REGIONS = ("answer", "between", "question", "last_token")

@@ -11,7 +11,8 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
 from lim.instruments.retrieval.summary import TASK_NAMES
-from lim.instruments.trace.measures import CURVE, REGIONS, moving_layers
+from lim.instruments.trace import REGIONS
+from lim.instruments.trace.measures import CURVE, moving_layers
 from lim.plots.style import PALETTE, Drawing, band, label, nothing_to_show, panels
 
 _TITLE = "Where the answer travels"

@@ -10,10 +10,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from lim.instruments.trace import REGIONS
 from lim.stats.block_bootstrap import ratio
 from lim.stats.intervals import ratio_interval, t_interval
 
-REGIONS = ("answer", "between", "question", "last_token")
 CURVE, PROMPT = ["task", "context_length", "items"], ["position", "trial"]
 #: The answer is at its place while it has the first of these shares there, and has left at the second.
 STAYS, LEFT = 0.9, 0.1

@@ -23,9 +23,9 @@ from lim.instruments.retrieval.inside import quickly
 from lim.instruments.retrieval.questions import Question
 from lim.instruments.retrieval.run import answer_row
 from lim.instruments.retrieval.tasks import retrieval_tasks
+from lim.instruments.trace import REGIONS
 from lim.instruments.trace.heads import output_projections, read_with_attention
 from lim.instruments.trace.integral import Sums, integrate
-from lim.instruments.trace.measures import REGIONS
 from lim.instruments.trace.pairs import Pair, pair_of
 from lim.instruments.trace.patching import patching_effects
 from lim.instruments.trace.tail import Tail

@@ -5,8 +5,7 @@ import pandas as pd
 import pytest
 
 from lim.instruments.base import Stored
-from lim.instruments.trace import report
-from lim.instruments.trace.measures import REGIONS
+from lim.instruments.trace import REGIONS, report
 from lim.stats.intervals import ratio_interval
 from lim.studies.layers.traces import judge_traces
 
