@@ -39,8 +39,9 @@ def test_one_page_compares_models_makes_no_request_and_keeps_names_as_text(tmp_p
     assert not re.search("<img src=x|<b>|<script", page)
     assert all(link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)"', page))
     assert page.count("<img") == 6
-    for name in ("retrieval", "spc", "sinks", "profile"):
+    for name in ("retrieval", "spc", "sinks"):
         assert getattr(result, name)["model"].unique().tolist() == [MARKUP, "llama"]
+    assert set(result.profile["model"]) == {"llama"}  # the stand-in's replies do not come from its embeddings
     assert {path.name for path in (tmp_path / "out").iterdir()} == {
         "report.html",
         "tables",
