@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -61,12 +61,20 @@ def one_pass(model: Any) -> Passes | None:
     layers = sorted({0, len(blocks) // 2, len(blocks) - 1})
     expected = captum_integral(model, _sample(model, _SHORT), _STEPS, 64, layers).units
 
+    @cache
+    def rounding() -> float:
+        """How far Captum's own values move when the input's last bits do. Pythia magnifies that ten thousand times."""
+        path, bit = _sample(model, _SHORT), torch.finfo(model.dtype).eps
+        nudged = replace(path, start=path.start * (1 + bit), end=path.end * (1 - bit))
+        return float(_distance(captum_integral(model, nudged, _STEPS, 64, layers).units, expected).max())
+
     def agrees(passes: Passes) -> bool:
         paths = [_sample(model, _LONG), _sample(model, _SHORT)]
         passes.end_logits(paths)
         rule = captum_rule(_STEPS, 1)
         units = completed(rule, lambda alphas: passes.evaluate([(paths[0], 1), *((paths[1], a) for a in alphas)])[1:])
-        return _near(units.units[layers], expected, model)
+        found = units.units[layers]
+        return _near(found, expected, model) or bool(_distance(found, expected).max() <= min(0.1, 10 * rounding()))
 
     plain = Passes(model, blocks)
     spared = _attempt(partial(_last_only, model, blocks[-1])) or ()
@@ -103,10 +111,14 @@ def _sample(model: Any, length: int) -> InputPath:
 
 
 def _near(values: torch.Tensor, reference: torch.Tensor, model: Any) -> bool:
-    """Along the first axis, by relative L1 distance, within what the model's precision allows."""
+    """Within what the model's precision allows."""
+    return bool(_distance(values, reference).max() <= max(1e-3, 30 * torch.finfo(model.dtype).eps))
+
+
+def _distance(values: torch.Tensor, reference: torch.Tensor) -> torch.Tensor:
+    """Relative L1, along the first axis."""
     values, reference = (tensor.cpu().nan_to_num(0, 0, 0).flatten(1) for tensor in (values, reference))
-    allowed = max(1e-3, 30 * torch.finfo(model.dtype).eps)
-    return bool(((values - reference).abs().sum(1) <= allowed * reference.abs().sum(1)).all())
+    return (values - reference).abs().sum(1) / reference.abs().sum(1).clamp(min=1e-30)
 
 
 def _attempt(work: Callable[[], Any]) -> Any:
