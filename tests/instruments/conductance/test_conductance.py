@@ -16,6 +16,7 @@ from lim.instruments.conductance.structure import one_pass
 from lim.models.blocks import find_blocks
 from lim.texts.windows import make_window
 from tests.support.plain_captum import plain_captum, relative_l1
+from tests.support.small_causal import small_causal
 from tests.support.tiny_models import FAMILIES, STORY, sentencepiece_tokenizer, tiny_model
 
 
@@ -161,3 +162,11 @@ def test_gpt2_equals_captum(gpt2):
     (path,) = paths = paths_of(gpt2.model, gpt2.tokenizer, [0], size=4)
     (found,) = integrals(gpt2.model, paths, rule="captum", steps=6)
     assert relative_l1(found.units, plain_captum(gpt2.model, gpt2.model.transformer.h, path.window.ids, 6)) < 1e-4
+
+
+def test_a_model_that_magnifies_rounding_still_takes_one_pass():
+    """As in Pythia, its keys have large biases that the softmax must cancel."""
+    model = small_causal("gpt_neox", rotary_pct=0.25)
+    for block in model.gpt_neox.layers:
+        block.attention.query_key_value.bias.view(4, 3, 8)[:, 1, 2:] += 30_000
+    assert one_pass(model).few_rows
