@@ -3,3 +3,6 @@
 from lim.config.audit import RetrievalSettings
 
 Settings = RetrievalSettings
+
+#: What tables call no remedy.
+PLAIN = "none"

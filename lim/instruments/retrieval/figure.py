@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from lim.instruments.retrieval.measures import PLAIN
+from lim.instruments.retrieval import PLAIN
 from lim.instruments.retrieval.summary import REMEDY_NAMES, TASK_NAMES
 from lim.plots.style import GREY, Drawing, band, colours, label, panels
 

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 
-from lim.instruments.retrieval.measures import PLAIN
+from lim.instruments.retrieval import PLAIN
 from lim.instruments.retrieval.summary import TASK_NAMES
 from lim.plots.style import Drawing, label, panels
 

@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from lim.instruments.retrieval import PLAIN
 from lim.stats.intervals import Estimate, t_interval
 from lim.stats.regions import regions
 from lim.stats.shares import Lowest, share
 
-PLAIN = "none"
 CELL = ["task", "context_length"]
 #: A flat curve counts as failing everywhere up to this accuracy, and as failing nowhere from 1 less this.
 FLOOR = 0.1
@@ -182,14 +182,6 @@ def paired(answers: pd.DataFrame, remedy: str, column: str = "correct") -> np.nd
     tried, plain = (answers.loc[answers["remedy"] == name, [*keys, column]] for name in (remedy, PLAIN))
     both = tried.merge(plain, on=keys).dropna().set_index("trial").iloc[:, -2:]
     return both.astype(float).groupby("trial").mean().to_numpy().T
-
-
-def search_table(answers: pd.DataFrame) -> pd.DataFrame:
-    """Each remedy's candidates. The most accurate is chosen; then the likeliest answers decide, and then the order."""
-    groups = answers.astype({"correct": "Float64"}).groupby(["remedy", "settings"], sort=False)
-    table = groups.agg(n=("correct", "count"), accuracy=("correct", "mean"), log_p=("log_p", "mean")).reset_index()
-    best = table.sort_values(["accuracy", "log_p"], ascending=False, kind="stable").drop_duplicates("remedy")
-    return table.assign(accuracy=table["accuracy"].astype(float), chosen=table.index.isin(best.index))
 
 
 def cost_table(costs: pd.DataFrame) -> pd.DataFrame:

@@ -15,10 +15,10 @@ from lim.instruments.retrieval.measures import (
     cost_table,
     remedy_table,
     retrieval_table,
-    search_table,
     shape_table,
 )
 from lim.instruments.retrieval.recommendation import best_remedy, lines_for
+from lim.instruments.retrieval.search import search_table
 from lim.instruments.retrieval.summary import describe_choice, describe_doubts, describe_retrieval, describe_untried
 
 if TYPE_CHECKING:

@@ -6,10 +6,10 @@ from json import dumps
 from typing import Any
 
 from lim.config.audit import RetrievalSettings
+from lim.instruments.retrieval import PLAIN
 from lim.instruments.retrieval.builtin import BuiltIn
 from lim.instruments.retrieval.datasets import Documents
 from lim.instruments.retrieval.grid import Cell
-from lim.instruments.retrieval.measures import PLAIN
 from lim.instruments.retrieval.questions import Question, Task
 from lim.instruments.retrieval.remedies import REMEDIES, settings_of
 

@@ -16,13 +16,14 @@ from lim.config.audit import RetrievalSettings
 from lim.errors import LimError, ServerError
 from lim.formats.parquet import growing_tables
 from lim.instruments.base import FAILED, LEFT_OUT, Given, Work
+from lim.instruments.retrieval import PLAIN
 from lim.instruments.retrieval.asking import Asking
 from lim.instruments.retrieval.grid import Cell, retrieval_grid
-from lim.instruments.retrieval.measures import PLAIN, search_table
 from lim.instruments.retrieval.questions import Question, Task
 from lim.instruments.retrieval.records import Passage
 from lim.instruments.retrieval.remedies import REMEDIES, choose_remedies, settings_of
 from lim.instruments.retrieval.rounds import Round, judged_rounds, longest_cells, question_count, search_rounds, singly
+from lim.instruments.retrieval.search import search_table
 from lim.instruments.retrieval.tasks import retrieval_tasks
 from lim.instruments.sinks.mask import Mask, sink_mask
 from lim.progress import progress

@@ -7,7 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from lim.instruments.retrieval.measures import PLAIN, RELIABLE
+from lim.instruments.retrieval import PLAIN
+from lim.instruments.retrieval.measures import RELIABLE
 
 TASK_NAMES = {
     "key_value": "key-value retrieval",

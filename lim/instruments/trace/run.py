@@ -24,9 +24,9 @@ from lim.instruments.retrieval.grid import Cell, retrieval_grid
 from lim.instruments.retrieval.questions import Question
 from lim.instruments.retrieval.run import answer_row
 from lim.instruments.retrieval.tasks import retrieval_tasks
+from lim.instruments.trace import REGIONS
 from lim.instruments.trace.heads import output_projections
 from lim.instruments.trace.integral import Sums, integrate
-from lim.instruments.trace.measures import REGIONS
 from lim.instruments.trace.pairs import Pair, pair_of
 from lim.instruments.trace.patching import patching_effects
 from lim.instruments.trace.tail import Tail

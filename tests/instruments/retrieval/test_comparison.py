@@ -32,7 +32,8 @@ def tokens(text):
 
 
 def with_pairs(prompt, pairs):
-    return PAIR.sub(lambda _, rest=iter(pairs): next(rest), prompt)
+    rest = iter(pairs)
+    return PAIR.sub(lambda _: next(rest), prompt)
 
 
 def attention_to_pairs(model, prompt, text=None, first_layer=0):

@@ -4,7 +4,6 @@ import copy
 import re
 
 import pytest
-from lim.instruments.retrieval.reorder import to_edges
 
 import lim
 from lim.instruments.retrieval.builtin import KeyValue
@@ -160,7 +159,8 @@ def test_reordering_ranks_a_script_without_spaces():
     question = Question(
         ("今天下雨了", "猫喜欢吃鱼", "法国的首都是巴黎", "他去了学校"), 3, "法国的首都是哪里", ("巴黎",)
     )
-    assert to_edges(question).items[0] == "法国的首都是巴黎"
+    scores = bm25(question.items, question.query)
+    assert scores.index(max(scores)) == 2
 
 
 @pytest.mark.parametrize("opening", ["<think>\n", "{# <think> #}"], ids=["by the template", "by the model"])
