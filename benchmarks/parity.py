@@ -107,6 +107,13 @@ def trace(_: Path, place: Place) -> np.ndarray:
     return np.concatenate([found.traces["delta"], found.trace_heads["attention"], found.trace_patching["patching"]])
 
 
+def tuning(folder: Path, place: Place) -> np.ndarray:
+    (text := folder / "text.txt").write_text("A few words.", encoding="utf-8")
+    keys: dict[str, Any] = {"lengths": 200, "other_length": 130, "positions": 2, "trials": 1, "max_new_tokens": 1}
+    found = lim.tune(out=folder / "out", texts=text, steps=2, questions=2, **keys, **_pretrained(place))
+    return np.concatenate([found.loss["loss"], found.answers["log_p"]])
+
+
 def prompted_recall(_: Path, place: Place) -> np.ndarray:
     """The instrument's own code holds no tensor: it asks for replies to a batch of prompts."""
     model, prompts = load_pretrained(**_pretrained(place)), [Prompt(text, room=3) for text in ("a b", "cde f")]
@@ -122,7 +129,7 @@ ON_PRETRAINED: dict[str, Work] = {
     "conductance by Captum's rule": partial(conductance, baseline="token:a", rule="captum"),
     "conductance by Captum": partial(conductance, baseline="token:a", rule="captum", engine="captum"),
     "sinks": sinks,
-    "retrieval and its remedies": partial(retrieval, remedies="all"),
+    "retrieval and its remedies": partial(retrieval, remedies=["all", "attention_sorting", "calibration"]),
     "trace": trace,
     "prompted recall": prompted_recall,
 }
@@ -134,5 +141,6 @@ WORK: dict[str, Work] = {
     "sampling": partial(decoding, "gpt2", kind="sampled"),
     "ablation": ablation,
     "profiles of lists": list_profiles,
+    "tuning": tuning,
     **ON_PRETRAINED,
 }

@@ -70,7 +70,7 @@ class Slip(TorchFunctionMode):
         ("conductance/shards.py", "conductance by Captum's rule"),
         ("conductance/patching.py", "conductance and patching"),
         ("backends/reader.py", "retrieval and its remedies"),
-        ("../backends/rotary.py", "retrieval and its remedies"),
+        ("backends/rotary.py", "retrieval and its remedies"),
         ("trace/tail.py", "trace"),
         ("backends/reader.py", "prompted recall"),  # a batch's tensors are moved by transformers' `generate`
     ],

@@ -6,7 +6,7 @@ from lim.formats.yaml import read_yaml
 from lim.plan.graph import Plan
 from lim.plan.grid import cells
 
-EXTRAS = {"patching", "random_twins", "trace", "training_curves", "u_curve"}
+EXTRAS = {"patching", "random_twins", "trace", "training_curves", "tuning", "u_curve"}
 
 
 @pytest.mark.parametrize("preset", sorted({*presets()} - {"gpu"}))

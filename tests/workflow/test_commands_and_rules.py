@@ -18,9 +18,12 @@ def read(file):
     return pd.read_csv(file) if file.suffix == ".csv" else pd.read_parquet(file)
 
 
+UNLIKE = ["model", "seconds", "seconds_ratio"]
+
+
 def assert_same(command, rule):
-    assert len(rule)
-    command, rule = (table.drop(columns="model", errors="ignore").reset_index(drop=True) for table in (command, rule))
+    assert len(rule) or "lines" in rule  # no remedy helps the toy
+    command, rule = (table.drop(columns=UNLIKE, errors="ignore").reset_index(drop=True) for table in (command, rule))
     pd.testing.assert_frame_equal(command, rule, rtol=1e-5, atol=1e-7)
 
 
@@ -52,7 +55,14 @@ def test_retrieve(toy, audited, tmp_path, monkeypatch):
     monkeypatch.setattr("lim.api.retrieve.AuditSinks", lambda: AUDIT.sinks)
     monkeypatch.setattr("lim.api.retrieve.DEFAULT_TEXTS", [STORY])
     lim.retrieve(toy, out=tmp_path, **AUDIT.retrieval.resolved())
-    assert assert_same_tables(tmp_path, audited) == {"answers", "retrieval", "shapes", "remedies"}
+    assert assert_same_tables(tmp_path, audited) == {
+        "answers",
+        "retrieval",
+        "shapes",
+        "remedies",
+        "remedy_costs",
+        "recommendation",
+    }
 
 
 def test_recall(toy, audited, tmp_path):
@@ -82,3 +92,12 @@ def test_measure(smoke):
     for name in ("spc", "pfr", "crp"):
         own = getattr(measured, name).query("decoding == 'sampled'")
         assert_same(own[["p", "low", "high"]], curves.query("measure == @name")[["p", "low", "high"]])
+
+
+def test_tune(toy, smoke, tmp_path):
+    (node,), settings = PLAN.nodes("tune"), PLAN.config.tuning.of((1,), seed=1)
+    found = lim.tune(toy, texts=STORY, out=tmp_path, **settings.resolved())
+    rule = pd.read_parquet(smoke / "results/smoke/tables/runs_tuning.parquet")
+    assert_same(found.changes, rule[list(found.changes)])
+    assert_same(found.loss, pd.read_parquet(smoke / node.path / "loss.parquet"))
+    assert found.perplexity["change"][0] == pytest.approx(rule["perplexity_change"][0], abs=1e-6)

@@ -21,7 +21,9 @@ FIGURES = [
     *("position_ablation", "layer_profiles", "text_consistency", "primacy_recency", "word_classes"),
     *("layer_dominance", "profile_heatmaps", "dominance_by_text", "long_window"),
 ]
-CLAIMS = {f"M{number}" for number in range(1, 19)} | {f"P{number}" for number in range(1, 13)} | {"L5", "L6"}
+CLAIMS = (
+    {f"M{number}" for number in range(1, 19)} | {f"P{number}" for number in range(1, 13)} | {"L5", "L6", "L7", "L8"}
+)
 
 
 def test_every_figure_of_both_papers_is_drawn(smoke):

@@ -25,7 +25,9 @@ def best_remedy(answers: pd.DataFrame, effects: pd.DataFrame, tried: Mapping[str
         change = mean_difference(after - before, "accuracy", len(tried))
         if change.low > 0 and not about["probe"] and name not in hurt:
             rows.append([name, *change, json.dumps(about["settings"])])
-    return pd.DataFrame(sorted(rows, key=lambda row: -row[1])[:1], columns=_COLUMNS)
+    return pd.DataFrame(rows, columns=_COLUMNS).sort_values(
+        "change", ascending=False, kind="stable", ignore_index=True
+    )[:1]
 
 
 def lines_for(run: Stored, remedy: str) -> str:

@@ -78,7 +78,7 @@ def run(model: Any, cells: list[Cell], work: Work) -> None:
             stack.enter_context(quickly(model.model))
         asker = _Asker(model, work, mask, stack.enter_context(growing_tables(work.out)))
         chosen = dict.fromkeys(remedies, settings) | asker.search(cells, remedies)
-        costs, examples, shown = [], {}, longest_cells(cells)[0]
+        costs, examples, shown = [], dict[str, Any](), longest_cells(cells)[0]
         total = question_count(cells, remedies, settings)
         for one, rows, seconds in asker.put(judged_rounds(cells, chosen, settings), "retrieval", total):
             if remedies and one.table == "answers" and not (row := rows[0])["error"]:

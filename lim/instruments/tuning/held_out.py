@@ -45,7 +45,8 @@ def prepare(outline: Outline, settings: HeldOutSettings, given: Given) -> Tests:
     cells = [("questions", cell) for cell in longest_cells(trained)]
     if settings.other_task in names:
         raise LimError(f"other_task: {settings.other_task} is trained on; name another")
-    if other := settings.other_task or next((name for name in BUILT_IN if name not in names), None):
+    untrained = [name for name in BUILT_IN if name not in names]
+    for other in [settings.other_task] if settings.other_task else untrained[:1]:
         files = {role: file for role, file in given.files.items() if role == "template"}
         cells += [
             (

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -53,7 +54,7 @@ def judge_tuning(models: Mapping[str, Tuned]) -> Iterator[Row]:
             sizes = [own["questions"].shape for own in model.after.values()]
             scale = f"{sizes[0][0]} seeds, {sizes[0][1]} trials" if sizes else ""
             for part, bar, estimate, why in parts(model):
-                about = {"model": name, "task": "retrieval", "scale": scale, "untestable": why}
+                about: dict[str, Any] = {"model": name, "task": "retrieval", "scale": scale, "untestable": why}
                 yield judge(claim, part, _STATEMENTS[claim], bar, estimate, headline=False, **about)
 
 

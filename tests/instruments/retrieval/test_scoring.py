@@ -10,6 +10,7 @@ from lim.instruments.retrieval.builtin import KeyValue
 from lim.instruments.retrieval.datasets import Documents, KeyValueFile
 from lim.instruments.retrieval.harder import TRADES, Chain, Indirect, MultiNeedle, NearMiss
 from lim.instruments.retrieval.questions import Question, spread
+from lim.instruments.retrieval.ranking import bm25
 from lim.instruments.retrieval.records import Record
 from lim.instruments.retrieval.scoring import as_spelt, named
 from tests.support.stand_ins import TOKENIZER, StandIn
