@@ -1,4 +1,4 @@
-"""Ask under several orders of the items, and take the commonest answer (after Tang et al. 2023, arXiv 2310.07712)."""
+"""Ask under several orders of the items, and take the commonest answer (after castorini/perm-sc)."""
 
 from collections.abc import Sequence
 from dataclasses import replace
