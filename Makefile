@@ -39,7 +39,7 @@ gpu-check:
 	HF_HUB_OFFLINE=1 $(if $(wildcard $(READY)),.venv/bin/python,$(PYTHON)) -m benchmarks.gpu_check $(ARGS)
 
 findings: $(READY)
-	.venv/bin/python scripts/findings.py
+	.venv/bin/python -m scripts.findings
 
 families: $(READY)
 	.venv/bin/python scripts/families.py

@@ -1,5 +1,7 @@
 """What a preset shows: tables, figures, the rule graph and the report."""
 
+FOR_PAPER = PLAN.config.figures.style == "paper"
+
 
 rule table:
     """Curves, statistics or verdicts, derived from stored runs."""
@@ -18,6 +20,7 @@ rule table:
     output:
         parquet=f"{PRESET}/tables/{{table}}.parquet",
         csv=f"{PRESET}/tables/{{table}}.csv",
+        latex=[f"{PRESET}/tables/{{table}}.tex"] * FOR_PAPER,
     log:
         f"{PRESET}/logs/table/{{table}}.log",
     params:
@@ -46,6 +49,7 @@ rule figure:
         ),
         pdf=f"{PRESET}/figures/{{figure}}.pdf",
         csv=f"{PRESET}/figures/{{figure}}.csv",
+        caption=[f"{PRESET}/figures/{{figure}}.tex"] * FOR_PAPER,
     log:
         f"{PRESET}/logs/figure/{{figure}}.log",
     params:

@@ -1,40 +1,24 @@
-"""`make findings`: copy the study's small tables and figures into docs/findings/, and rewrite the table of verdicts.
+"""`make findings`: copy the study's tables into docs/findings/, redraw its figures, and rewrite the table of verdicts.
 
-Parts that are not in results/ keep their committed files, so this works in a fresh clone too.
+Parts that are not in results/ are drawn from their committed tables, so this works in a fresh clone too.
 """
 
 import re
-import shutil
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from PIL import Image
 
 from lim.config.load import load_config
 from lim.report.page import cell
 from lim.stats.verdicts import OURS, overall, subject
 from lim.store.paths import RESULTS
-from lim.store.whole import whole_folder
+from scripts.published import RECORD, collect, redraw
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "findings.md"
 COMMITTED = PAGE.with_suffix("")
 _TEXT = dict.fromkeys(("model", "reason", "scale", "task"), "str")
-_LARGEST_TABLE = 150_000
 _TABLE = re.compile(r"(?<=<!-- make findings writes from here -->\n).*(?=<!-- to here -->)", re.DOTALL)
-
-
-def collect(results: Path, folder: Path) -> None:
-    """Every figure with its plotted values, and the tables that no figure shows."""
-    tables = [path for name in ("runs*.csv", "ablation_tests.csv") for path in (results / "tables").glob(name)]
-    with whole_folder(folder) as draft:
-        shutil.copy(results / "tables" / "claims.csv", draft)
-        for table in (*tables, *(results / "figures").glob("*.csv")):
-            if table.stat().st_size <= _LARGEST_TABLE:
-                shutil.copy(table, draft)
-        for figure in (results / "figures").glob("*.png"):  # 256 colours take a third of the space
-            small = Image.open(figure).convert("RGB").quantize(method=Image.Quantize.FASTOCTREE)
-            small.save(draft / figure.name, optimize=True)
 
 
 def shown_rows(folder: Path) -> pd.DataFrame:
@@ -100,6 +84,8 @@ def main() -> None:
         if (results / "report.html").exists():
             collect(results, COMMITTED / part)
             print(f"Copied the part {part} from {results}")
+        if (COMMITTED / part / RECORD).exists():
+            redraw(COMMITTED / part)
     PAGE.write_text(rewritten(PAGE.read_text(encoding="utf-8")), encoding="utf-8")
 
 

@@ -13,6 +13,11 @@ from lim.config.training import DataSettings, EmergenceSettings, EvaluationSetti
 from lim.config.tuning import TuningSettings
 
 
+class FigureSettings(Settings):
+    #: "paper" is for a journal: its column widths, captions apart, and tables as LaTeX too.
+    style: Literal["screen", "paper"] = "screen"
+
+
 class Config(Settings):
     preset: str = "laptop"
     #: Named changes that each cut the preset down to a piece of it, and the one that runs.
@@ -49,6 +54,7 @@ class Config(Settings):
     profiles: ProfileSettings = ProfileSettings()
     audit: AuditSettings = AuditSettings()
     tuning: TuningSettings = TuningSettings()
+    figures: FigureSettings = FigureSettings()
 
     @property
     def name(self) -> str:

@@ -1,6 +1,7 @@
 """The plan: every node of a config, parents before children."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from lim.config.schema import Config
 from lim.plan.audit import audit_study
@@ -40,6 +41,20 @@ def ancestors(nodes: Iterable[Node]) -> list[Node]:
     return list(found.values())
 
 
+def for_paper(nodes: list[Node]) -> dict[Key, Node]:
+    """From parents to children: each table and figure with its LaTeX file, and every other node as it was."""
+    styled: dict[Key, Node] = {}
+    for node in nodes:
+        if node.stage in ("table", "figure"):
+            settings = {**node.settings, "style": "paper", "caption": node.caption}
+            inputs = {
+                role: [replace(styled[key(one)], labels=one.labels) for one in own] for role, own in node.inputs.items()
+            }
+            node = replace(node, settings=settings, inputs=inputs, suffixes=(*node.suffixes, ".tex"))
+        styled[key(node)] = node
+    return styled
+
+
 class Plan:
     def __init__(self, config: Config) -> None:
         self.config = config
@@ -50,6 +65,10 @@ class Plan:
         results = [*self.figures, self.claims, *(node for study in studies for node in study.others)]
         own = plugin_figures(config, ancestors(results))
         self.figures, results = [*self.figures, *own], [*results, *own]
+        if config.figures.style == "paper":
+            styled = for_paper(ancestors(results))
+            self.figures, results = ([styled[key(node)] for node in nodes] for nodes in (self.figures, results))
+            self.claims = styled[key(self.claims)]
         self.diagram = diagram_node(config.name, ancestors(results))
         #: What `snakemake all` builds.
         self.targets = [*results, self.diagram, report_node(config, self.figures, self.claims, self.diagram)]

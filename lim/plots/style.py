@@ -4,6 +4,7 @@ import textwrap
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,10 +16,14 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Rectangle
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import MaxNLocator
 
+from lim.formats.latex import escaped
 from lim.formats.tables import write_csv
+from lim.plots.layout import DOUBT, EMPTY, drop_empty_panels, fit_text, panels_of, uncover_lines
 
 #: Okabe and Ito's palette, which people with any common colour blindness can tell apart.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#8C6D31")
@@ -28,7 +33,7 @@ LAYER_COLOURS = LinearSegmentedColormap.from_list("layers", mpl.colormaps["virid
 
 _STYLE: dict[Any, Any] = {
     "font.size": 9,
-    "axes.titlesize": 9.5,
+    "axes.titlesize": "medium",
     "axes.titlelocation": "left",
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -36,12 +41,24 @@ _STYLE: dict[Any, Any] = {
     "figure.titlesize": 12,
     "figure.titleweight": "bold",
     "legend.frameon": False,
-    "legend.fontsize": 8,
+    "legend.fontsize": "small",
+    "legend.title_fontsize": "small",
     "lines.linewidth": 1.5,
     "lines.markersize": 3,
     "pdf.fonttype": 42,
     "text.parse_math": False,  # a `$` in a user's file name starts no formula
 }
+_PAPER: dict[Any, Any] = {
+    "font.size": 7,
+    "axes.linewidth": 0.6,
+    "xtick.major.pad": 2,
+    "ytick.major.pad": 2,
+    "axes.titlepad": 4,
+}
+#: A journal's one column and both, in inches.
+COLUMN, PAGE = 3.4, 7.0
+_MOST_ACROSS = 4
+_FOR_PAPER = ContextVar("for_paper", default=False)
 
 
 @dataclass
@@ -56,25 +73,34 @@ class Drawing:
 
 
 @contextmanager
-def house_style() -> Iterator[None]:
+def house_style(style: str = "screen") -> Iterator[None]:
     """Draw and save inside this block."""
-    with mpl.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", message="Glyph .* missing from font")
-        yield
+    before = _FOR_PAPER.set(style == "paper")
+    try:
+        with mpl.rc_context(_STYLE | (_PAPER if _FOR_PAPER.get() else {})), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", message="Glyph .* missing from font")
+            yield
+    finally:
+        _FOR_PAPER.reset(before)
 
 
 def panels(title: str, rows: int, columns: int, size: tuple[float, float] = (3.3, 2.6), **options: Any) -> Any:
-    """A titled figure and its two-dimensional array of axes, each `size` inches."""
-    figure = Figure(figsize=(max(size[0] * columns, 6.0), size[1] * rows + 0.5), layout="constrained")
+    """A titled figure and its two-dimensional array of axes, each `size` inches. A long row takes several lines."""
+    lines = -(-columns // _MOST_ACROSS)
+    across = -(-columns // lines)
+    figure = Figure(figsize=(max(size[0] * across, 6.0), size[1] * rows * lines + 0.5), layout="constrained")
     figure.suptitle(title)
-    return figure, figure.subplots(rows, columns, squeeze=False, **options)
+    grid = figure.subplots(rows * lines, across, squeeze=False, **options).reshape(rows, -1)
+    for axes in grid[:, columns:].flat:
+        axes.remove()
+    return figure, grid[:, :columns]
 
 
 def label(axes: Axes, title: str, x: str, y: str, *, whole_x: bool = True) -> None:
     """Title a panel and name its axes; `whole_x` keeps the ticks on whole numbers."""
     axes.set(title=title, xlabel=x, ylabel=y)
     if whole_x:
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True, nbins=8, steps=[1, 2, 5, 10]))
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, nbins="auto", steps=[1, 2, 5, 10]))
 
 
 def band(axes: Axes, table: pd.DataFrame, x: str, y: str, **line: Any) -> None:
@@ -84,17 +110,25 @@ def band(axes: Axes, table: pd.DataFrame, x: str, y: str, **line: Any) -> None:
         axes.fill_between(table[x], table["low"], table["high"], color=drawn.get_color(), alpha=0.18, linewidth=0)
 
 
-def reference(axes: Axes, y: float, name: str, at: float = 1) -> None:
-    """A horizontal line, such as chance, whose name ends `at` this share of the panel's width."""
+def reference(axes: Axes, y: float, name: str) -> None:
+    """A horizontal line, such as chance, with its name beside the panel."""
     axes.axhline(y, color=GREY, linestyle=":", linewidth=1, zorder=1)
-    place = axes.get_yaxis_transform()
-    axes.annotate(name, (at, y), (0, 2), place, "offset points", ha="right", va="bottom", color=GREY, fontsize=7.5)
+    place = (0.999, y), (2, 0), axes.get_yaxis_transform(), "offset points"
+    axes.annotate(name, *place, annotation_clip=True, rotation=90, ha="left", va="center", color=GREY, fontsize="small")
 
 
 def nothing_to_show(axes: Axes, why: str) -> None:
-    """Say why a panel is empty."""
-    axes.text(0.5, 0.5, textwrap.fill(why, 32), ha="center", va="center", color=GREY, transform=axes.transAxes)
+    """Say why a panel is empty. Beside others it is left out, and the note says why."""
+    axes.text(
+        0.5, 0.5, textwrap.fill(why, 32), ha="center", va="center", color=GREY, transform=axes.transAxes, gid=EMPTY
+    )
     axes.set(xticks=[], yticks=[])
+
+
+def in_doubt(axes: Axes) -> None:
+    """Hatch a panel whose numbers cannot be trusted."""
+    hatching = {"fill": False, "hatch": "//", "edgecolor": "#c8c8c8", "linewidth": 0, "zorder": 1.5, "gid": DOUBT}
+    axes.add_artist(Rectangle((0, 0), 1, 1, transform=axes.transAxes, **hatching))  # type: ignore[arg-type]
 
 
 def colours(names: Iterable[str]) -> dict[str, str]:
@@ -117,15 +151,35 @@ def shared_legend(figure: Figure, **options: Any) -> None:
         figure.legend(entries.values(), entries.keys(), loc="outside right center", **options)
 
 
-def save(drawing: Drawing, folder: Path, name: str, origin: str = "") -> None:
-    """Write `<name>.png`, `.pdf` and `.csv`, with `origin` and the drawing's note under the figure."""
-    figure = drawing.figure
-    width, height = figure.get_size_inches()
-    lines = textwrap.wrap(" ".join(text for text in (origin, drawing.note) if text), int(width * 17))
-    if lines:
-        figure.set_size_inches(width, height + 0.13 * len(lines))
-        figure.supxlabel("\n".join(lines), x=0.01, ha="left", fontsize=7.5, color=GREY, fontweight="normal")
-    figure.savefig(folder / f"{name}.png", dpi=130)
-    figure.set_layout_engine("none")  # the layout is settled; working it out again doubles the time
+def save(drawing: Drawing, folder: Path, name: str, origin: str = "", caption: str = "") -> None:
+    """Write `<name>.png`, `.pdf` and `.csv`, with `origin` and the drawing's note under the figure.
+
+    For a paper the figure has no title or note. Those and `caption` go into `<name>.tex`, as the text of a caption.
+    """
+    figure, paper = drawing.figure, _FOR_PAPER.get()
+    notes = [origin, drawing.note, *drop_empty_panels(figure)]
+    if paper:
+        title = figure.get_suptitle()
+        _for_paper(figure)
+    notes += ["Where lines coincide, the one behind is wider."] * uncover_lines(figure)
+    note = " ".join(" ".join(notes).split())
+    if paper:
+        text = escaped(f"{title}{'.' * title[-1:].isalnum()} {caption} {note}")
+        (folder / f"{name}.tex").write_text(f"{text}\n", encoding="utf-8")
+    elif note:
+        figure.set_figheight(figure.get_figheight() + 0.13 * (1 + len(note) // (figure.get_figwidth() * 17)))
+        figure.supxlabel(note, x=0.01, ha="left", fontsize="small", color=GREY, fontweight="normal")
+    figure.set_dpi(300 if paper else 130)
+    fit_text(figure, legends_below=paper)
+    figure.set_layout_engine("none")  # the layout is settled; working it out again takes as long as drawing
+    figure.savefig(folder / f"{name}.png", dpi=figure.dpi)
     figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})
     write_csv(drawing.data, folder / f"{name}.csv")
+
+
+def _for_paper(figure: Figure) -> None:
+    figure.suptitle("").set(visible=False, in_layout=False)
+    (width, height), wanted = figure.get_size_inches(), PAGE if len(panels_of(figure)) > 1 else COLUMN
+    figure.set_size_inches(wanted, height * np.clip(wanted / width, 0.7, 0.8) + 0.3 * len(figure.legends))
+    for line in figure.findobj(Line2D):
+        line.set(linewidth=0.7 * line.get_linewidth(), markersize=0.7 * line.get_markersize())

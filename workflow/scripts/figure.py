@@ -10,9 +10,9 @@ from lim.store.job import Job, run
 
 def main(job: Job) -> None:
     tables = {role: pd.read_parquet(job.input(role)) for role in job.inputs}
-    with house_style():
+    with house_style(job.settings.get("style", "screen")):
         drawing = import_module(job.settings["plot"]).draw(**tables, **job.settings["arguments"])
-        save(drawing, job.out, job.name, f"Preset {job.settings['preset']}.")
+        save(drawing, job.out, job.name, f"Preset {job.settings['preset']}.", job.settings.get("caption", ""))
 
 
 if __name__ == "__main__":

@@ -48,6 +48,15 @@ def _map(axes: Axes, rows: pd.DataFrame) -> None:
         for x, accuracy in zip((edges[1:] + edges[:-1]) / 2, curve["accuracy"], strict=True):
             if len(curve) <= _MOST_NUMBERED and not np.isnan(accuracy):
                 colour = "black" if accuracy > 0.55 else "white"
-                axes.text(x, height, f"{100 * accuracy:.0f}", ha="center", va="center", color=colour, fontsize=8)
+                axes.text(
+                    x,
+                    height,
+                    f"{100 * accuracy:.0f}",
+                    ha="center",
+                    va="center",
+                    color=colour,
+                    gid="value",
+                    fontsize="small",
+                )
     axes.set_yticks(range(len(lengths)), [f"{length:,}" for length in lengths])
     axes.spines[:].set_visible(False)

@@ -41,7 +41,7 @@ def draw(
     figure.suptitle(_TITLE)
     parts = figure.subfigures(len(blocks), 1, squeeze=False, height_ratios=rows)[:, 0]
     for part, count, ((model, task, length, _), block) in zip(parts, rows, blocks.items(), strict=True):
-        part.suptitle(f"{model}: {TASK_NAMES[task]}, {length:,} tokens", fontsize=10, fontweight="normal")
+        part.suptitle(f"{model}: {TASK_NAMES[task]}, {length:,} tokens", fontsize="large", fontweight="normal")
         for number, panel in enumerate(block, 1):
             panel(part.add_subplot(count, -(-len(block) // count), number))
     prompts = trace_effects["n"].sum()
@@ -89,7 +89,7 @@ def _regions(shares: pd.DataFrame, outcome: str, moving: range, legend: bool, ax
     label(axes, f"{outcome.capitalize()} replies ({shares['n'].max()})", "Layer", "Share of the effect")
     axes.set_ylim(_SHARES)
     if legend:
-        axes.legend(loc="center left" if np.mean(moving) > shares["layer"].mean() else "center right")
+        axes.legend()
 
 
 def _patching(rows: pd.DataFrame, axes: Axes) -> None:

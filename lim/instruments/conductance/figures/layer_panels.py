@@ -1,6 +1,5 @@
 """The panels that the layer-profile figures are made of. Each draws one model's rows of a table."""
 
-import textwrap
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,12 +9,23 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from lim.instruments.conductance.word_scores import CONTENT, UNPAIRED, size_in_words
-from lim.plots.style import GREY, PALETTE, Drawing, band, label, layer_scale, nothing_to_show, panels, reference
+from lim.instruments.conductance.word_scores import CONTENT, MIN_CONVERGED, UNPAIRED, size_in_words
+from lim.plots.style import (
+    GREY,
+    PALETTE,
+    Drawing,
+    band,
+    in_doubt,
+    label,
+    layer_scale,
+    nothing_to_show,
+    panels,
+    reference,
+)
 
 LAST_LAYER = "The last layer reaches the logit only at the last position, so its profile holds by construction."
 _PAIRS = {"natural": "natural texts", "scrambled": "scrambled and natural"}
-_MOST_COLUMNS = 5
+_MOST_COLUMNS = 4
 #: More texts than this would make a picture too large to read; the tables have them all.
 _MOST_TEXTS = 20
 
@@ -37,6 +47,16 @@ def trust(rows: pd.DataFrame) -> str:
     return f"{size_in_words(first.to_dict())},\n{first['converged']:.0%} converged{lost}"
 
 
+def doubt(axes: Axes, rows: pd.DataFrame) -> None:
+    if rows["converged"].min() < MIN_CONVERGED:
+        in_doubt(axes)
+
+
+def doubt_note(table: pd.DataFrame) -> str:
+    rough = "converged" in table and table["converged"].min() < MIN_CONVERGED
+    return f"Hatched or hollow: the integral converged for under {MIN_CONVERGED:.0%}, so do not trust it." * bool(rough)
+
+
 def sample_note(table: pd.DataFrame, *more: str) -> str:
     """The note under a figure. `table` has a sample for each model, or for each of its texts."""
     samples = table.drop_duplicates([column for column in ("model", "text") if column in table])
@@ -52,7 +72,7 @@ def sample_note(table: pd.DataFrame, *more: str) -> str:
     if (full := samples["in_full"].sum()) < samples["windows"].sum():
         parts.append(f"{full:,.0f} windows were integrated in full, and correct the mean of the others' rough values.")
     about = f"Windows of {first['window_size']:.0f} {first['unit']}s, {first['reading']}, {first['score']} scores."
-    return " ".join([about, *parts, *more])
+    return " ".join([about, *parts, doubt_note(table), *more])
 
 
 def interval_note(table: pd.DataFrame) -> str:
@@ -84,7 +104,7 @@ def text_grid(
             stack = block[line * stacked : (line + 1) * stacked, column]
             for axes in stack:
                 axes.set_visible(True)
-            cells.append((f"{textwrap.fill(f'{model}: {text}', 38)}\n{trust(own)}", own, stack))
+            cells.append((f"{model}: {text}\n{trust(own)}", own, stack))
         blocks.append((rows, block, cells))
     return figure, iter(blocks)
 
@@ -101,7 +121,8 @@ def profile_lines(axes: Axes, rows: pd.DataFrame, title: str) -> None:
         band(axes, line, "position", "mean", color=colour, linewidth=1.2, linestyle="--" if layer == layers else "-")
     inner = rows.loc[rows["layer"] < max(layers, 2), "mean"]
     axes.set_ylim(min(0, 1.1 * inner.min()) - 0.01, 1.15 * inner.max())
-    reference(axes, 1 / rows["position"].max(), "uniform", at=0.65)
+    reference(axes, 1 / rows["position"].max(), "uniform")
+    doubt(axes, rows)
     label(axes, title, "position in the window", "share of the layer's total")
 
 
@@ -112,7 +133,8 @@ def consistency_lines(axes: Axes, rows: pd.DataFrame, title: str) -> None:
             if "corrected" in line:
                 axes.plot(line["layer"], line["corrected"], "+", color=colour, markersize=6)
     reference(axes, 0.95, "0.95")
-    axes.legend(loc="lower right", bbox_to_anchor=(1, 0.08))
+    axes.legend()
+    doubt(axes, rows)
     label(axes, title, "layer", "mean r between profiles")
 
 
@@ -121,7 +143,8 @@ def class_lines(axes: Axes, rows: pd.DataFrame, title: str) -> None:
         if len(line := rows[rows["tag"] == name]):
             band(axes, line, "layer", "share", color=colour, marker="o", label=f"{name} ({line['words'].iloc[0]:.0f})")
     reference(axes, 1 / rows["window_size"].iloc[0], "uniform")
-    axes.legend(title="words", title_fontsize=8)
+    axes.legend(title="words")
+    doubt(axes, rows)
     label(axes, title, "layer", "share, mean over positions")
 
 
@@ -129,7 +152,7 @@ def tag_axis(axes: Axes, rows: pd.DataFrame) -> None:
     """Name the tags at x = 0, 1, ..., each with its number of words."""
     tags = rows.drop_duplicates("tag")
     names = [f"{tag} ({words:.0f})" for tag, words in zip(tags["tag"], tags["words"], strict=True)]
-    axes.set_xticks(range(len(names)), names, rotation=60, ha="right", rotation_mode="anchor", fontsize=7.5)
+    axes.set_xticks(range(len(names)), names, rotation=90, fontsize="small")
     if 0 < (content := tags["tag"].isin(CONTENT).sum()) < len(tags):
         axes.axvline(content - 0.5, color=GREY, linewidth=0.8)
 
@@ -144,6 +167,7 @@ def dominance_bars(axes: Axes, rows: pd.DataFrame, title: str, x: str = "positio
         bottom = (tops[layer] - shares[layer]).to_numpy()
         axes.stairs(tops[layer], edges, baseline=bottom, fill=True, color=scale.to_rgba(layer), linewidth=0)
     axes.vlines(edges[1:-1], 0, 1, color="white", linewidth=min(2, 20 / len(places)))
+    doubt(axes, rows)
     axes.set(xlim=(edges[0], edges[-1]), ylim=(0, 1))
     name = "content | function (words)" if x == "tag" else "position in the window"
     label(axes, title, name, "share of words", whole_x=x != "tag")

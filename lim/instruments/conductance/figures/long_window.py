@@ -31,6 +31,7 @@ def draw(long_window: pd.DataFrame) -> Drawing:
             reference(ends, rows["uniform"].max(), "uniform")
             label(ends, "Primacy and recency", "layer", "share of a fifth of positions")
             ends.legend()
+            panel.doubt(ends, tables["primacy_recency"])
         if "text_consistency" in tables:
             panel.consistency_lines(alike, tables["text_consistency"], "Consistency between texts")
         else:

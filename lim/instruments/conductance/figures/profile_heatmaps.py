@@ -3,7 +3,7 @@
 import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
-from lim.instruments.conductance.figures.layer_panels import LAST_LAYER, no_data, sample_note, text_grid
+from lim.instruments.conductance.figures.layer_panels import LAST_LAYER, doubt, no_data, sample_note, text_grid
 from lim.plots.style import Drawing, label, nothing_to_show
 
 TITLE = "Mean and variance of each layer's share"
@@ -24,7 +24,8 @@ def draw(profile: pd.DataFrame) -> Drawing:
                     nothing_to_show(axes, "One word has no variance.")
                     continue
                 limits = {"vmin": min(0, inner[value].min()), "vmax": inner[value].max()}
-                image = axes.pcolormesh(grid.columns, grid.index, grid, cmap=colours, rasterized=True, **limits)
+                image = axes.pcolormesh(grid.columns, grid.index, grid, cmap=colours, **limits)
+                doubt(axes, own)
                 axes.yaxis.set_major_locator(MaxNLocator(integer=True))
             if image:
                 figure.colorbar(image, ax=block[line], label=value, extend="neither" if line else "max", pad=0.015)

@@ -2,7 +2,15 @@
 
 import pandas as pd
 
-from lim.instruments.conductance.figures.layer_panels import LAST_LAYER, by, layer_key, no_data, profile_lines, trust
+from lim.instruments.conductance.figures.layer_panels import (
+    LAST_LAYER,
+    by,
+    doubt_note,
+    layer_key,
+    no_data,
+    profile_lines,
+    trust,
+)
 from lim.plots.style import PALETTE, Drawing, band, label, panels, reference
 
 TITLE = "Is the profile learned, or built in?"
@@ -26,8 +34,10 @@ def draw(random_twins: pd.DataFrame) -> Drawing:
             label(axes, measure, "layer", f"share of the {end} fifth of positions")
         reference(row[4], 0, "unrelated")
         label(row[4], "Agreement", "layer", "r between random and pretrained")
-        row[2].legend(title="weights", title_fontsize=8)
+        row[2].legend(
+            title="weights",
+        )
     first, seeds = table.iloc[0], table["seeds"].max()
     note = f"Windows of {first['window_size']} words, {first['score']} scores, texts pooled. Bands: 95% block bootstrap"
     note += f"; for random weights, a t-interval over {seeds} seeds." if seeds > 1 else "."
-    return Drawing(figure, table, f"{note} {LAST_LAYER}")
+    return Drawing(figure, table, f"{note} {doubt_note(table)} {LAST_LAYER}")

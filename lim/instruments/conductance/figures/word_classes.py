@@ -5,6 +5,7 @@ import pandas as pd
 from lim.instruments.conductance.figures.layer_panels import (
     by,
     class_lines,
+    doubt,
     interval_note,
     layer_key,
     no_data,
@@ -30,6 +31,7 @@ def draw(word_classes: pd.DataFrame) -> Drawing:
         title = f"{model}: by part of speech\n{trust(rows)}"
         label(by_tag, title, "content | function (words)", "share, mean over positions", whole_x=False)
         tag_axis(by_tag, tags)
+        doubt(by_tag, rows)
         layer_key(figure, by_tag, layers)
         class_lines(by_layer, rows, f"{model}: by word class")
     caveat = "Natural texts pooled. The last layer is uniform by construction."

@@ -7,7 +7,7 @@ import pandas as pd
 from lim.plots.style import Drawing, panels
 from lim.studies.memory.figures.memory_panels import Sheet
 
-_MEASURES = {"spc": "recall", "pfr": "first recall", "crp": "lag-CRP"}
+_MEASURES = {"spc": "recall", "pfr": "first recall", "crp": "step to the next recall"}
 
 
 def draw(curves: pd.DataFrame, palette: Sequence[str]) -> Drawing:

@@ -27,11 +27,11 @@ def draw(points: pd.DataFrame, experiment: str, note: str = "") -> Drawing:
             plotted.append(_curves(row[1], trained if len(trained) else tested, "demand", "Demand"))
         else:
             plotted.append(_curves(row[1], tested, "pfr", f"First recall, {tested['decoding'].iloc[0]}"))
-        row[1].legend(title=key, title_fontsize=7.5, fontsize=7)
+        row[1].legend(title=key, fontsize="small")
         for axes, name in zip(row[2:], names, strict=False):
             plotted.append(summary(axes, rows, name, "value", key))
             if name in ("primacy", "middle_peak", "drop"):
-                axes.legend(fontsize=7)
+                axes.legend()
         for axes in row[2 + len(names) :]:
             axes.set_visible(False)
     more = f"{len(groups) - len(shown)} more rows are in the table." if len(groups) > len(shown) else ""
@@ -57,6 +57,6 @@ def _curves(axes: Axes, rows: pd.DataFrame, measure: str, title: str) -> pd.Data
         band(axes, line, "x", "p", color=colour, linestyle="-" if line["learned"].all() else "--", label=value)
     if measure == "pfr" and rows["list_length"].nunique() == 1:
         reference(axes, 1 / rows["list_length"].iloc[0], "chance")
-    axes.set_ylim(0, 1.05 if measure == "accuracy" else 1.5 * axes.get_ylim()[1])  # with room for the legend
+    axes.set_ylim(0, 1.05 if measure == "accuracy" else min(1.05, axes.get_ylim()[1]))
     label(axes, title, "Serial position", _CURVES[measure])
     return rows

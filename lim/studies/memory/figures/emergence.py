@@ -3,6 +3,7 @@
 import pandas as pd
 from matplotlib.axes import Axes
 
+from lim.instruments.conductance.figures.layer_panels import doubt, doubt_note
 from lim.plots.style import Drawing, band, label, layer_scale, nothing_to_show, panels, reference
 from lim.studies.memory.figures.summary_panels import run_title, sample_note, summary
 
@@ -24,9 +25,9 @@ def draw(points: pd.DataFrame, experiment: str, note: str = "") -> Drawing:
         plotted += [_layers(axes, tested, name) for axes, name in zip(row[4:], profiled, strict=True)]
     for axes in grid[0, 1::3]:
         if axes.get_legend_handles_labels()[0]:
-            axes.legend(fontsize=7)
+            axes.legend()
     more = "Layer panels: conductance at the first or last fifth of the list, as the response begins." * bool(profiled)
-    return Drawing(figure, pd.concat(plotted, ignore_index=True), sample_note(points, more, note))
+    return Drawing(figure, pd.concat(plotted, ignore_index=True), sample_note(points, more, doubt_note(points), note))
 
 
 def _layers(axes: Axes, points: pd.DataFrame, name: str) -> pd.DataFrame:
@@ -39,6 +40,7 @@ def _layers(axes: Axes, points: pd.DataFrame, name: str) -> pd.DataFrame:
     for layer, line in rows.assign(place=rows["step"].map(steps.index)).groupby("layer"):
         band(axes, line, "place", "p", color=scale.to_rgba(layer), marker="o", label=f"layer {layer:.0f}")
     reference(axes, 1, "uniform")
-    axes.set_xticks(range(len(steps)), map(str, steps), rotation=30, ha="right")
+    axes.set_xticks(range(len(steps)), map(str, steps))
     axes.set_ylim(0, max(2, axes.get_ylim()[1]))
+    doubt(axes, rows)
     return rows

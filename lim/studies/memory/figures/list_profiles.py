@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from lim.instruments.conductance.figures.layer_panels import no_data
+from lim.instruments.conductance.figures.layer_panels import doubt, doubt_note, no_data
 from lim.plots.style import Drawing, band, label, layer_scale, panels, reference
 from lim.studies.memory.figures.summary_panels import run_title, sample_note
 
@@ -25,6 +25,7 @@ def draw(points: pd.DataFrame, experiment: str, note: str = "") -> Drawing:
                 style = "-" if line["learned"].all() else "--"
                 band(axes, line, "x", "p", color=scale.to_rgba(layer), linestyle=style, label=f"layer {layer:.0f}")
             reference(axes, 1 / own["list_length"].iloc[0], "uniform")
+            doubt(axes, own)
             title = run_title(own, "" if condition == "default" else condition, f"{segment} response")
             trust = f"step {step}; {own['profiled'].iloc[0]:.0f} lists, {own['converged'].iloc[0]:.0%} converged"
             label(axes, f"{title}\n{trust}", "Serial position", "Share of the layer's conductance")
@@ -33,4 +34,6 @@ def draw(points: pd.DataFrame, experiment: str, note: str = "") -> Drawing:
     more = (
         "Absolute scores for the response's first item, from a zero baseline. The last layer reads only the last token."
     )
-    return Drawing(figure, pd.concat(plotted, ignore_index=True), sample_note(points, more, note))
+    return Drawing(
+        figure, pd.concat(plotted, ignore_index=True), sample_note(points, more, doubt_note(pd.concat(plotted)), note)
+    )

@@ -1,5 +1,6 @@
 """The panels that the memory figures are made of."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -34,7 +35,6 @@ ABLATION_NAMES = {
 ABSENT = "This preset has no such run."
 _DECODING_LINES: dict[str, Any] = {"greedy": "-", "sampled": (0, (1, 1.2)), "exact": (0, (4, 1.5))}
 _MAX_LAG = 6
-_WARNING = "#B00020"
 
 
 def select(table: pd.DataFrame, **wanted: object) -> pd.DataFrame:
@@ -92,7 +92,7 @@ class Sheet:
             reference(axes, 1 / length, "chance")
         for decoding, points in rows.groupby("decoding", sort=False):
             self.lines(axes, points, decoding, linestyle=_DECODING_LINES[decoding], linewidth=1.3)
-        axes.set_ylim(*((0, 1.15 * axes.get_ylim()[1]) if measure in ("pfr", "crp") else (-0.03, 1.05)))
+        axes.set_ylim(*((0, min(1.05, 1.05 * axes.get_ylim()[1])) if measure in ("pfr", "crp") else (-0.03, 1.05)))
         mark(axes, rows)
 
     def before_and_after(self, axes: Axes, rows: pd.DataFrame, title: str) -> None:
@@ -123,11 +123,12 @@ class Sheet:
             errors = np.abs(rows[["low", "high"]].to_numpy().T - rows["drop"].to_numpy())
             hatch = None if rows["sinks"].all() else "////"
             bars = axes.bar(x, rows["drop"], width, color=self.colour(model), yerr=errors, hatch=hatch, edgecolor="w")
-            axes.bar_label(bars, rows["stars_holm"], fontsize=6, rotation=90, padding=2)
+            axes.bar_label(bars, rows["stars_holm"], fontsize="small", rotation=90, padding=3)
         axes.axhline(0, color=GREY, linewidth=0.8)
-        axes.set_xticks(range(len(kinds)), [ABLATION_NAMES[kind] for kind in kinds], fontsize=7.5)
+        axes.set_xticks(range(len(kinds)), [ABLATION_NAMES[kind] for kind in kinds], fontsize="small")
         axes.margins(y=0.2)
         axes.set_ylim(min(axes.get_ylim()[0], -0.005), max(axes.get_ylim()[1], 0.05))
+        axes.set_yticks([tick for tick in axes.get_yticks()[1:-1] if abs(tick) <= 1])  # the room above is for stars
         self.record(axes, tests)
 
     def finish(self, sample: pd.DataFrame, *notes: str) -> Drawing:
@@ -143,15 +144,12 @@ class Sheet:
 
 
 def mark(axes: Axes, rows: pd.DataFrame) -> None:
-    """Say in the panel which of its models did not learn, and which have no sink."""
+    """Say in the panel's title which of its models did not learn, and which have no sink."""
     lines = []
     for column, what in (("learned", "Did not learn"), ("sinks", "No sink")):
         if column in rows and not rows[column].all():
             lines.append(f"{what}: {', '.join(rows.loc[~rows[column].astype(bool), 'model'].unique())}")
-    if lines:
-        box = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1}
-        text = axes.text(0.03, 0.05, "\n".join(lines), color=_WARNING, fontsize=7, transform=axes.transAxes, bbox=box)
-        text.set_in_layout(False)
+    axes.set_title("\n".join([axes.get_title("left"), *lines]))
 
 
 def ablation_note(rows: pd.DataFrame) -> str:
@@ -167,4 +165,6 @@ def ablation_note(rows: pd.DataFrame) -> str:
 def condition_name(condition: str) -> str:
     if condition == "default":
         return "Fully shuffled targets"
-    return f"Partly ordered targets ({condition})" if condition.startswith("ordered_share") else condition
+    return re.sub(
+        r"^ordered_share=([\d.]+)$", lambda share: f"{float(share[1]):.0%} of targets in list order", condition
+    )

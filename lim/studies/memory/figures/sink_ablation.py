@@ -48,11 +48,11 @@ def _highest_alphas(sheet: Sheet, axes: Axes, sweep: pd.DataFrame, threshold: fl
     width = 0.8 / runs["model"].nunique()
     for index, (model, rows) in enumerate(runs.groupby("model", sort=False)):
         x = rows["task"].map(tasks.index) - 0.4 + (index + 0.5) * width
-        axes.bar_label(axes.bar(x, rows["highest_alpha"], width, color=sheet.colour(model)), fmt="%.2f", fontsize=7)
+        axes.bar(x, rows["highest_alpha"], width, color=sheet.colour(model))
     label(axes, "Attention to the first token", "Task", "Highest alpha of any head", whole_x=False)
-    axes.set_xticks(range(len(tasks)), [TASK_NAMES[task] for task in tasks], fontsize=8)
+    axes.set_xticks(range(len(tasks)), [TASK_NAMES[task] for task in tasks], fontsize="small")
     axes.set_ylim(0, 1.05)
-    reference(axes, threshold, "sink threshold")
+    reference(axes, threshold, "sink")
     sheet.record(axes, runs)
 
 
@@ -61,9 +61,7 @@ def _sweep(sheet: Sheet, axes: Axes, sweep: pd.DataFrame, threshold: float) -> N
         axes.plot(rows["threshold"], rows["share"], color=sheet.colour(model), linestyle=_TASK_LINES[task])
     tasks = sweep["task"].unique()
     keys = [axes.plot([], [], color=GREY, linestyle=_TASK_LINES[task])[0] for task in tasks]
-    axes.legend(
-        keys, [TASK_NAMES[task] for task in tasks], loc="upper right", frameon=True, edgecolor="none", framealpha=1
-    )
+    axes.legend(keys, [TASK_NAMES[task] for task in tasks])
     axes.axvline(threshold, color=GREY, linestyle=":", linewidth=1)
     label(axes, "Threshold sweep", "Threshold on alpha", "Share of heads above it", whole_x=False)
     axes.set(xlim=(0, 1), ylim=(-0.03, 1.05))

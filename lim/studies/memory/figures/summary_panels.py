@@ -1,6 +1,5 @@
 """Panels that follow one summary of recall along a sweep, or along training."""
 
-import textwrap
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ SUMMARIES: dict[str, tuple[str, str, tuple[float, str] | None]] = {
     "u_depth": ("Depth of the U", "Lower end less the middle", (0.02, "bar")),
     "pooled_u_depth": ("Depth of the U, pooled scoring", "Lower end less the middle", (0.02, "bar")),
     "middle_peak": ("Peak in the middle", "Middle less the higher end", (0, "flat")),
-    "highest_alpha": ("Strongest head", "Attention to the first token", (0.8, "a sink in the paper")),
+    "highest_alpha": ("Strongest head", "Attention to the first token", (0.8, "sink")),
     "drop": ("Ablation", "Drop in accuracy", (0.02, "bar")),
 }
 _SERIES = {
@@ -60,16 +59,12 @@ def summary(axes: Axes, points: pd.DataFrame, measure: str, along: str, x_name: 
         axes.errorbar(x, own["p"], errors, linewidth=1, elinewidth=0.7, label=name.replace("_", " "), **style)
         failed = ~own["learned"].astype(bool)
         axes.plot(x[failed], own.loc[failed, "p"], linestyle="none", markerfacecolor="white", zorder=3, **style)
-    slanted: dict[str, Any] = (
-        {"rotation": 30, "ha": "right"} if sum(len(str(value)) + 1 for value in values) > 28 else {}
-    )
-    axes.set_xticks(range(len(values)), [str(value) for value in values], **slanted)
+    axes.set_xticks(range(len(values)), [str(value) for value in values])
     axes.set_xlim(-0.5, len(values) - 0.5)
     if measure == "drop":
         lacking = "No sink in one seed or more:\n" if rows["seeds"].max() > 1 else "No sink: "
         axes.set_title("Ablation of sinks" if rows["sinks"].all() else f"{lacking}strongest heads ablated")
-        low, high = np.clip(axes.get_ylim(), -1, 1)  # an interval over two seeds can be many times the possible range
-        axes.set_ylim(low, high + 0.7 * (high - low))  # with room for the legend
+        axes.set_ylim(*np.clip(axes.get_ylim(), -1.05, 1.05))  # an interval over two seeds can pass what is possible
     if line:
         reference(axes, *line)
     if measure in ("mean_accuracy", "highest_alpha"):
@@ -82,7 +77,7 @@ def summary(axes: Axes, points: pd.DataFrame, measure: str, along: str, x_name: 
 def run_title(rows: pd.DataFrame, *more: str) -> str:
     first = rows.iloc[0]
     words = [first["model"], TASK_NAMES.get(first["task"], first["task"]).lower(), *more]
-    return textwrap.fill(", ".join(filter(None, words)), 34)
+    return ", ".join(filter(None, words))
 
 
 def sample_note(points: pd.DataFrame, *more: str) -> str:

@@ -29,10 +29,13 @@ def draw(points: pd.DataFrame, palette: Sequence[str]) -> Drawing:
         band(axes, curve, "position", "p", **style)
         order = f"{about['ordered_share']:.0%} in order" if about["ordered_share"] else "shuffled"
         title += f" ({about['model']})" * (about["model"] != recipe["model"].iloc[0])
-        heading = f"{title}\n{order}, {about['steps']:,} steps, {about['scoring']}"
-        label(axes, heading, "Serial position", "Share of trials recalled" if axes is row[0] else "")
-        depth = f"Depth {about['depth']:.2f} ({about['depth_low']:.2f} to {about['depth_high']:.2f})"
-        axes.text(0.04, 0.04, depth if about["learned"] else f"Did not learn\n{depth}", transform=axes.transAxes)
+        depth = f"Depth {about['depth']:z.2f} ({about['depth_low']:z.2f} to {about['depth_high']:z.2f})"
+        lines = [
+            title + ": did not learn" * (not about["learned"]),
+            f"{order}, {about['steps']:,} steps, {about['scoring']}",
+            depth,
+        ]
+        label(axes, "\n".join(lines), "Serial position", "Share of trials recalled" if axes is row[0] else "")
         axes.set_ylim(0, 1.02)
     first = recipe.iloc[0]
     other = next((name for _, curve in shown if (name := curve["model"].iloc[0]) != first["model"]), None)

@@ -1,0 +1,40 @@
+"""Tables and captions for a paper, in which users' text stays text."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+_NAMED = {"\\": "backslash", "~": "asciitilde", "^": "asciicircum", "<": "less", ">": "greater", "|": "bar"}
+_ESCAPES = {sign: f"\\{sign}" for sign in "&%$#_{}"} | {sign: f"\\text{name}{{}}" for sign, name in _NAMED.items()}
+# After a row's end, LaTeX would read these two as options of the line break.
+_ESCAPES |= {"[": "{[}", "*": "{*}"}
+
+
+def escaped(text: str) -> str:
+    return " ".join(text.split()).translate(str.maketrans(_ESCAPES))
+
+
+def write_latex(table: pd.DataFrame, path: Path) -> None:
+    """It needs the packages booktabs and longtable. Measurements get three digits."""
+
+    def cell(value: object) -> str:
+        if pd.isna(value) is True:  # type: ignore[call-overload]
+            return ""
+        if isinstance(value, float):
+            return (
+                f"${value:.0f}$"
+                if abs(value) >= 999.5
+                else f"${np.format_float_positional(value, 3, False, False, '-')}$"
+            )
+        return escaped(str(value))
+
+    def row(cells: Iterable[object]) -> str:
+        return f"{' & '.join(map(cell, cells))} \\\\"
+
+    numbers = table.select_dtypes("number").columns
+    columns = "".join("r" if name in numbers else "l" for name in table) or "l"
+    lines = [f"\\begin{{longtable}}{{{columns}}}", "\\toprule", row(table.columns), "\\midrule", "\\endhead"]
+    lines += [*map(row, table.itertuples(index=False)), "\\bottomrule", "\\end{longtable}", ""]
+    path.write_text("\n".join(lines), encoding="utf-8")

@@ -1,0 +1,145 @@
+"""The last touches to any figure, which take its measured size: nothing empty, clipped, covered or hidden."""
+
+import re
+from collections.abc import Iterator
+from itertools import combinations, pairwise
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.legend import Legend
+from matplotlib.lines import Line2D
+from matplotlib.path import Path
+from matplotlib.text import Text
+from matplotlib.transforms import ScaledTranslation
+
+#: The `gid` of a text that says why its panel is empty, and that of the hatching over a panel in doubt.
+EMPTY, DOUBT = "empty", "doubt"
+_CORNERS = ("upper right", "upper left", "lower right", "lower left", "center right", "center left", "upper center")
+#: More lines than this in a panel are a colour scale, in which no single one is looked for.
+_FEW_LINES = 8
+
+
+def panels_of(figure: Figure) -> list[Axes]:
+    return [axes for axes in figure.axes if axes.get_visible() and axes.axison and axes.get_label() != "<colorbar>"]
+
+
+def drop_empty_panels(figure: Figure) -> list[str]:
+    """Return why each was empty. A row or a column that is left without a panel closes up."""
+    empty = {axes: text for axes in panels_of(figure) for text in axes.texts if text.get_gid() == EMPTY}
+    if not empty or len(empty) == len(panels_of(figure)):
+        return []
+    titles: dict[str, list[str]] = {}
+    for axes, text in empty.items():
+        axes.set_visible(False)
+        titles.setdefault(" ".join(text.get_text().split()), []).append(axes.get_title("left").partition("\n")[0])
+    specs: list[Any] = [axes.get_subplotspec() for axes in panels_of(figure)]
+    if len({id(spec.get_gridspec()) for spec in specs}) == 1:
+        grid = specs[0].get_gridspec()
+        rows = np.isin(range(grid.nrows), [spec.rowspan[0] for spec in specs])
+        columns = np.isin(range(grid.ncols), [spec.colspan[0] for spec in specs])
+        grid.set_height_ratios(rows + 1e-3)
+        grid.set_width_ratios(columns + 1e-3)
+        width, height = figure.get_size_inches()
+        figure.set_size_inches(max(6, width * (0.2 + 0.8 * columns.mean())), (height - 0.5) * rows.mean() + 0.5)
+    return [f"Left out ({'; '.join(filter(None, own)) or 'a panel'}): {why}" for why, own in titles.items()]
+
+
+def uncover_lines(figure: Figure) -> bool:
+    """Draw a line wider than the one that would hide it. Return whether there was any."""
+    found = False
+    for axes in panels_of(figure):
+        lines = [line for line in axes.lines if len(line.get_xydata()) > 2 and line.get_linestyle() != "None"]  # type: ignore[arg-type]
+        lines = sorted(lines, key=Line2D.get_zorder)[::-1] if len(lines) <= _FEW_LINES else []
+        for front, behind in combinations(lines, 2):
+            one, other = (np.asarray(line.get_xydata()) for line in (front, behind))
+            reach = np.abs([np.diff(axes.get_xlim()), np.diff(axes.get_ylim())]).ravel() / 100
+            same = one.shape == other.shape and np.mean(~(np.abs(one - other) > reach).any(1)) > 0.7
+            if (
+                same
+                and front.get_linestyle() in ("-", behind.get_linestyle())
+                and front.get_color() != behind.get_color()
+            ):
+                behind.set_linewidth(max(behind.get_linewidth(), front.get_linewidth() + 1.4))
+                found = True
+    return found
+
+
+def fit_text(figure: Figure, legends_below: bool) -> None:
+    """Wrap titles and labels, slant crowded ticks, and move legends off the data."""
+    renderer, engine = FigureCanvasAgg(figure).get_renderer(), figure.get_layout_engine()
+    for owner in (figure, *figure.subfigs):
+        for text in owner.texts:
+            _wrap(text, 0.97 * owner.bbox.width, renderer)
+    for legend in [*figure.legends] * legends_below:
+        _again(legend, figure, figure.bbox.width, renderer, loc="outside lower center")
+    if engine:
+        engine.execute(figure)
+    for axes in panels_of(figure):
+        if (own := axes.get_legend()) and not any(_is_clear(own, corner, axes, renderer) for corner in _CORNERS):
+            drop = axes.bbox.y0 - axes.xaxis.get_tightbbox(renderer).y0  # type: ignore[union-attr]
+            below = axes.transAxes + ScaledTranslation(0, -drop / figure.dpi, figure.dpi_scale_trans)
+            place = {"loc": "upper left", "bbox_to_anchor": (0, 0), "bbox_transform": below, "borderaxespad": 0}
+            _again(own, axes, axes.bbox.width, renderer, **place)
+    for _ in range(2):  # a wrapped title makes its panel lower
+        for axes in panels_of(figure):
+            titles = [text for text in axes.get_children() if isinstance(text, Text) and text not in axes.texts]
+            for text in (*titles, axes.xaxis.label):
+                _wrap(text, axes.bbox.width, renderer)
+            _wrap(axes.yaxis.label, axes.bbox.height, renderer)
+            _slant(axes, renderer)
+        if engine:
+            engine.execute(figure)
+
+
+def _wrap(text: Text, room: float, renderer: Any) -> None:
+    def fits(line: str) -> bool:
+        return bool(renderer.get_text_width_height_descent(line, text.get_fontproperties(), False)[0] <= room)
+
+    lines = []
+    for line in text.get_text().splitlines():
+        if fits(line):
+            lines.append(line)
+            continue
+        lines.append("")
+        for word in re.split(r"(?<=[ /-])(?=\D)|(?<= )", line):
+            if lines[-1] and not fits(f"{lines[-1]}{word}".rstrip()):
+                lines.append("")
+            lines[-1] += word
+    text.set_text("\n".join(map(str.rstrip, lines)))
+
+
+def _slant(axes: Axes, renderer: Any) -> None:
+    labels = [label for label in axes.get_xticklabels() if label.get_text()]
+    boxes = [label.get_window_extent(renderer) for label in labels]
+    if not any(label.get_rotation() for label in labels) and any(a.padded(1).overlaps(b) for a, b in pairwise(boxes)):
+        for label in labels:
+            label.set(rotation=60, ha="right", va="center", rotation_mode="anchor")
+
+
+def _is_clear(legend: Legend, corner: str, axes: Axes, renderer: Any) -> bool:
+    legend.set_loc(corner)
+    box = legend.get_window_extent(renderer)
+    inside = box.width < axes.bbox.width and box.height < axes.bbox.height
+    return inside and not any(path.intersects_bbox(box.padded(6), filled=False) for path in _strokes(axes))
+
+
+def _strokes(axes: Axes) -> Iterator[Path]:
+    for line in axes.lines:
+        yield line.get_transform().transform_path(line.get_path())
+    for bars in (one for one in axes.collections if isinstance(one, LineCollection)):
+        yield from map(bars.get_transform().transform_path, bars.get_paths())
+
+
+def _again(legend: Legend, owner: Any, room: float, renderer: Any, **place: Any) -> None:
+    """The same legend in another place, with as many columns as fit there."""
+    handles, names = legend.legend_handles, [text.get_text() for text in legend.get_texts()]
+    for columns in range(min(len(names), 6), 0, -1):
+        legend.remove()
+        title = legend.get_title().get_text() or None
+        legend = owner.legend(handles, names, title=title, ncols=columns, columnspacing=1, **place)
+        if legend.get_window_extent(renderer).width <= room:
+            break

@@ -1,0 +1,90 @@
+"""A part of the study as it is published: its tables, their record, and the figures that are drawn from them."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import pandas as pd
+from PIL import Image
+
+from lim.plots.style import Drawing, house_style, save
+from lim.report.lineage import lineage
+from lim.store.provenance import read_provenance, record_file
+from lim.store.whole import whole_folder
+
+RECORD = "provenance.json"
+_LARGEST_CSV = 150_000
+
+
+def collect(results: Path, folder: Path) -> None:
+    """The verdicts, the tables that no figure shows, and those that the figures are drawn from."""
+    captions, figures = read_provenance(record_file(results / "report.html"))["settings"]["captions"], {}
+    with whole_folder(folder) as draft:
+        (draft / "tables").mkdir()
+        for name in ("claims.csv", "runs*.csv", "ablation_tests.csv"):
+            for table in (results / "tables").glob(name):
+                shutil.copy(table, draft)
+        for name, caption in captions.items():
+            record = read_provenance(record_file(results / "figures" / f"{name}.png"))
+            tables = {role: f"tables/{Path(path).name}" for role, (path,) in record["inputs"].items()}
+            for table in tables.values():
+                pd.read_parquet(results / table).to_parquet(draft / table, compression="zstd")
+            figures[name] = {"caption": caption, "tables": tables} | {
+                key: record["settings"][key] for key in ("plot", "arguments")
+            }
+        records = lineage([*(results / "figures").glob("*.png"), results / "tables" / "claims.parquet"])
+        runs = {
+            f"{path.parent.name}/{path.name}": own["code"] for path, own in sorted(records.items()) if path.is_dir()
+        }
+        last = max(records.values(), key=lambda own: own["created"])
+        about = {
+            "created": last["created"][:10],
+            "commits": sorted({own["git"]["commit"][:7] for own in records.values()}),
+        }
+        about |= {"packages": last["packages"], "figures": figures, "runs": runs}
+        (draft / RECORD).write_text(json.dumps(about, indent=1) + "\n", encoding="utf-8")
+
+
+def drawings(folder: Path) -> Iterator[tuple[str, dict[str, Any], Drawing]]:
+    """Call this inside `house_style`."""
+    for name, about in json.loads((folder / RECORD).read_text(encoding="utf-8"))["figures"].items():
+        tables = {role: pd.read_parquet(folder / table) for role, table in about["tables"].items()}
+        yield name, about, import_module(about["plot"]).draw(**tables, **about["arguments"])
+
+
+def redraw(folder: Path) -> None:
+    """The figures with their plotted values, and a page that lists them."""
+    record, part = json.loads((folder / RECORD).read_text(encoding="utf-8")), folder.name
+    tables = ", ".join(
+        f"[{file.name}]({file.name})"
+        for name in ("claims", "runs*", "ablation_tests")
+        for file in sorted(folder.glob(f"{name}.csv"))
+    )
+    page = [
+        f"# The study's part `{part}`",
+        f"Made on {record['created']} at commit {', '.join(record['commits'])} ([record]({RECORD})). "
+        f"[Findings](../../findings.md) says what it shows. Tables: {tables}.",
+    ]
+    with TemporaryDirectory() as temporary, house_style():
+        for name, about, drawing in drawings(folder):
+            save(drawing, Path(temporary), name, f"Preset study-{part}.")
+            picture = Image.open(Path(temporary, f"{name}.png")).convert("RGB")
+            picture.quantize(method=Image.Quantize.FASTOCTREE).save(
+                folder / f"{name}.png", optimize=True
+            )  # a third of the space
+            sources = list(about["tables"].values())
+            if (values := Path(temporary, f"{name}.csv")).stat().st_size <= _LARGEST_CSV:
+                sources.insert(0, Path(shutil.copy(values, folder)).name)
+            links = ", ".join(f"[{Path(file).name}]({file})" for file in sources)
+            page += [f"## `{name}`", f"{about['caption']} Numbers: {links}.", f"![{about['caption']}]({name}.png)"]
+    for name in sorted({file.stem for file in folder.glob("*.png")} - record["figures"].keys()):
+        page += [
+            f"## `{name}`",
+            "An earlier version of lim drew this, and its table is not kept.",
+            f"![{name}]({name}.png)",
+        ]
+    (folder / "README.md").write_text("\n\n".join(page) + "\n", encoding="utf-8")

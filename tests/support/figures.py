@@ -1,0 +1,76 @@
+"""What a reader would see wrong with a saved figure, found from its pixels and the boxes of its text."""
+
+from itertools import combinations
+
+import numpy as np
+from matplotlib.colors import to_rgb
+from matplotlib.text import Text
+
+SHARES = ("P(", "Accuracy", "Probability", "Conditional response", "Share of trials", "Share of asked", "Drop in")
+
+
+def pixels(figure):
+    figure.canvas.draw()
+    return np.asarray(figure.canvas.buffer_rgba())[::-1, :, :3].astype(int)
+
+
+def drawn_texts(figure):
+    """By watching a drawing, since an axis also holds labels that it does not draw."""
+    seen, draw = [], Text.draw
+    Text.draw = lambda text, renderer: (seen.append(text), draw(text, renderer))
+    try:
+        pixels(figure)
+    finally:
+        Text.draw = draw
+    return [text for text in dict.fromkeys(seen) if text.get_visible() and text.get_text().strip()]
+
+
+def faults(figure):
+    found, texts = [], drawn_texts(figure)
+    boxes = {text: text.get_window_extent().padded(-0.15 * text.get_size() * figure.dpi / 72) for text in texts}
+    for text, box in boxes.items():
+        if min(box.x0, box.y0) < 0 or box.x1 > figure.bbox.x1 or box.y1 > figure.bbox.y1:
+            found.append(f"clipped: {text.get_text()!r}")
+        if text.get_size() < 5.5:
+            found.append(f"too small: {text.get_text()!r}")
+    for (one, box), (other, second) in combinations(boxes.items(), 2):
+        if box.overlaps(second) and not (one.get_rotation() % 90 and other.get_rotation() % 90):
+            found.append(f"overlap: {one.get_text()!r} and {other.get_text()!r}")
+
+    shown = [axes for axes in figure.axes if axes.get_visible() and axes.axison and axes.get_label() != "<colorbar>"]
+    for axes in shown:
+        if len(shown) > 1 and not axes.has_data():
+            found.append(f"empty: {axes.get_title('left')!r}")
+        beyond = any(1.001 < tick <= axes.get_ylim()[1] for tick in axes.get_yticks())
+        if beyond and axes.get_ylabel().replace("\n", " ").startswith(SHARES):
+            found.append(f"beyond 1: {axes.get_title('left')!r}")
+
+    hatching = figure.findobj(lambda artist: artist.get_gid() == "doubt")
+    for artist in (*texts, *hatching):
+        artist.set_alpha(0)
+    bare = pixels(figure)
+    for artist in (*texts, *hatching):
+        artist.set_alpha(None)
+    for text, box in boxes.items():
+        under = bare[max(0, round(box.y0)) : round(box.y1), max(0, round(box.x0)) : round(box.x1)]
+        if text.get_gid() != "value" and (under.min(-1) < 150).sum() > 3:
+            found.append(f"on data: {text.get_text()!r}")
+
+    whole = pixels(figure)
+    for axes in shown:
+        lines = [line for line in axes.lines if len(line.get_xydata()) > 2 and line.get_linestyle() != "None"]
+        for line in lines if len(lines) <= 8 else ():
+            if not _shows(line, whole):
+                found.append(f"hidden: {line.get_color()} in {axes.get_title('left')!r}")
+    return found
+
+
+def _shows(line, image):
+    """Whether its colour is to be seen along it."""
+    points = line.get_transform().transform(line.get_xydata())
+    points = np.linspace(points[:-1], points[1:], 6).reshape(-1, 2)
+    points = points[np.isfinite(points).all(1)]
+    points = points[[line.axes.bbox.contains(*point) for point in points]].round().astype(int)
+    colour, reach = 255 * np.array(to_rgb(line.get_color())), round(line.get_linewidth() * line.figure.dpi / 144) + 1
+    near = [image[y - reach : y + reach + 1, x - reach : x + reach + 1] for x, y in points]
+    return not near or line.get_alpha() or np.mean([np.abs(own - colour).max(-1).min() < 70 for own in near]) > 0.15
