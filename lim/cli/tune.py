@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_prompt_options(parser)
     add = parser.add_argument_group("training").add_argument
     add("--demand", metavar="W", nargs="+", type=float, help="weights from start to end, as 0 1 0 (default: uniform)")
-    add("--steps", metavar="N", type=int, help="(default: 60)")
+    add("--steps", metavar="N", type=int, help="(default: 30)")
     add("--batch-size", metavar="N", type=int, help="contexts in a step (default: 1, or 4 of a file)")
     add("--questions", metavar="N", type=int, help="on each context of a built-in task (default: 16)")
     add("--learning-rate", metavar="RATE", type=float, help="(default: 0.0005)")

@@ -47,7 +47,7 @@ class HeldOutSettings(RetrievalSettings):
 
 class TuneSettings(HeldOutSettings):
     demand: Demand = (1.0,)
-    steps: int = Field(default=60, ge=1, le=1_000_000)
+    steps: int = Field(default=30, ge=1, le=1_000_000)
     #: Contexts in a step. When unset, one of a built-in task or four of a file.
     batch_size: int | None = Field(default=None, ge=1, le=4096)
     #: The questions on each context of a built-in task.

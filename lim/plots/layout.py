@@ -115,7 +115,7 @@ def _wrap(text: Text, room: float, renderer: Any) -> None:
 def _slant(axes: Axes, renderer: Any) -> None:
     labels = [label for label in axes.get_xticklabels() if label.get_text()]
     boxes = [label.get_window_extent(renderer) for label in labels]
-    if not any(label.get_rotation() for label in labels) and any(a.padded(1).overlaps(b) for a, b in pairwise(boxes)):
+    if not any(label.get_rotation() for label in labels) and any(a.padded(renderer.points_to_pixels(2)).overlaps(b) for a, b in pairwise(boxes)):
         for label in labels:
             label.set(rotation=60, ha="right", va="center", rotation_mode="anchor")
 
@@ -136,7 +136,10 @@ def _strokes(axes: Axes) -> Iterator[Path]:
 
 def _again(legend: Legend, owner: Any, room: float, renderer: Any, **place: Any) -> None:
     """The same legend in another place, with as many columns as fit there."""
-    handles, names = legend.legend_handles, [text.get_text() for text in legend.get_texts()]
+    handles: list[Any] = legend.legend_handles
+    names = [text.get_text() for text in legend.get_texts()]
+    if isinstance(owner, Axes) and (own := owner.get_legend_handles_labels())[1] == names:
+        handles = own[0]  # the legend's copy of an error bar has no marker
     for columns in range(min(len(names), 6), 0, -1):
         legend.remove()
         title = legend.get_title().get_text() or None
