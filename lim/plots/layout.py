@@ -115,7 +115,9 @@ def _wrap(text: Text, room: float, renderer: Any) -> None:
 def _slant(axes: Axes, renderer: Any) -> None:
     labels = [label for label in axes.get_xticklabels() if label.get_text()]
     boxes = [label.get_window_extent(renderer) for label in labels]
-    if not any(label.get_rotation() for label in labels) and any(a.padded(renderer.points_to_pixels(2)).overlaps(b) for a, b in pairwise(boxes)):
+    if not any(label.get_rotation() for label in labels) and any(
+        a.padded(renderer.points_to_pixels(2)).overlaps(b) for a, b in pairwise(boxes)
+    ):
         for label in labels:
             label.set(rotation=60, ha="right", va="center", rotation_mode="anchor")
 

@@ -180,6 +180,8 @@ def save(drawing: Drawing, folder: Path, name: str, origin: str = "", caption: s
 def _for_paper(figure: Figure) -> None:
     figure.suptitle("").set(visible=False, in_layout=False)
     (width, height), wanted = figure.get_size_inches(), PAGE if len(panels_of(figure)) > 1 else COLUMN
-    figure.set_size_inches(wanted, height * np.clip(min(wanted / width, 8.5 / height), 0.6, 0.75) + 0.3 * len(figure.legends))
+    figure.set_size_inches(
+        wanted, height * np.clip(min(wanted / width, 8.5 / height), 0.6, 0.75) + 0.3 * len(figure.legends)
+    )
     for line in figure.findobj(Line2D):
         line.set(linewidth=0.7 * line.get_linewidth(), markersize=0.7 * line.get_markersize())

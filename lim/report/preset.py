@@ -1,4 +1,4 @@
-"""A preset's report: its verdicts, its figures, and the runs that they come from."""
+"""A preset's report: what it found, each figure with its claims, and the runs that they come from."""
 
 import json
 from collections import Counter, defaultdict
@@ -9,12 +9,15 @@ from typing import Any
 
 import pandas as pd
 
+from lim.report.findings import SHOWN_IN, judged, main_findings
+from lim.report.gauges import Gauge, gauges
 from lim.report.lineage import lineage
 from lim.report.page import cell, render
 from lim.stats.verdicts import OURS, overall, subject
 
 _COLUMNS = ["part", "model", "task", "condition", "estimate", "95% interval", "bar", "verdict", "reason"]
-_STUDIES = {"M": "Memory demands", "P": "Layer profiles", OURS: "Our own claims, which are not the papers'"}
+#: More of a claim's estimates than this are only in its table.
+_MOST_DRAWN = 8
 
 
 @dataclass(frozen=True)
@@ -25,22 +28,42 @@ class _Claim:
     verdicts: dict[str, list[str]]
     scales: list[str]
     rows: pd.DataFrame
+    gauges: list[Gauge]
+
+
+@dataclass(frozen=True)
+class _Section:
+    image: Path
+    caption: str
+    claims: list[_Claim]
+    #: The stored runs behind the figure, by rule.
+    runs: dict[str, list[str]]
 
 
 def preset_report(preset: str, figures: Mapping[Path, str], claims: Path, diagram: Path, without: Sequence[str]) -> str:
     """The page, as HTML. `figures` maps each PNG file to its caption."""
-    records = lineage([*figures, claims])
+    records, table = lineage([*figures, claims]), pd.read_parquet(claims)
     runs: dict[str, dict[str, Any]] = defaultdict(dict)
     for path, record in sorted(records.items()):
         if path.is_dir():
             runs[record["stage"]][path.name] = _facts(record)
+    names = sorted(set(table["claim"]), key=lambda name: (name[0] == OURS, name[0], len(name), name))
+    unplaced, sections = {name: _claim(name, table[table["claim"] == name]) for name in names}, []
+    for image in sorted(figures, key=lambda image: [*SHOWN_IN, image.stem].index(image.stem)):
+        own = [unplaced.pop(name) for name in SHOWN_IN.get(image.stem, ()) if name in unplaced]
+        behind = defaultdict(list)
+        for path in sorted(filter(Path.is_dir, lineage([image]))):
+            behind[records[path]["stage"]].append(path.name)
+        sections.append(_Section(image, figures[image], own, dict(behind)))
     return render(
         "preset.html",
         title=f"Positional bias: the {preset} preset",
         preset=preset,
         without=without,
-        studies=_studies(pd.read_parquet(claims)),
-        figures=figures,
+        findings=list(main_findings(table)),
+        sections=sections,
+        others=list(unplaced.values()),
+        claim_count=len(names),
         diagram=diagram,
         stages=_stages(records.values()),
         runs=runs,
@@ -49,16 +72,8 @@ def preset_report(preset: str, figures: Mapping[Path, str], claims: Path, diagra
     )
 
 
-def _studies(table: pd.DataFrame) -> dict[str, list[_Claim]]:
-    studies = defaultdict(list)
-    for name in sorted(set(table["claim"]), key=lambda name: (name[0] == OURS, name[0], len(name), name)):
-        studies[_STUDIES.get(name[0], "Other claims")].append(_claim(name, table[table["claim"] == name]))
-    return studies
-
-
 def _claim(name: str, rows: pd.DataFrame) -> _Claim:
-    verdicts = defaultdict(list)
-    headline = rows if name[0] == OURS else rows[rows["headline"].astype(bool)]
+    verdicts, headline = defaultdict(list), judged(rows)
     models = headline["model"].fillna("").map(subject)
     # A part that names no model, such as one that the preset lacks, counts for every model.
     for model in list(filter(None, models.unique())) or [""]:
@@ -72,7 +87,8 @@ def _claim(name: str, rows: pd.DataFrame) -> _Claim:
     ]
     scales = [scale for scale in dict.fromkeys(map(cell, headline["scale"])) if scale]
     used = [column for column in _COLUMNS if any(map(cell, shown[column]))]
-    return _Claim(name, rows["statement"].iloc[0], dict(verdicts), scales, shown[used])
+    drawn = gauges(headline if len(headline) else rows)[:_MOST_DRAWN]
+    return _Claim(name, rows["statement"].iloc[0], dict(verdicts) if len(headline) else {}, scales, shown[used], drawn)
 
 
 def _facts(record: Mapping[str, Any]) -> dict[str, Any]:

@@ -25,6 +25,18 @@ class Bar:
     def admits(self, value: float) -> bool:
         return self.low < value < self.high if self.strict else self.low <= value <= self.high
 
+    @classmethod
+    def read(cls, text: str) -> "Bar":
+        """The inverse of `str`."""
+        sign, *_, last = text.split()
+        if sign[0] not in "<>":
+            return cls(float(sign), float(last))
+        return (
+            cls(low=float(last), strict="=" not in sign)
+            if sign[0] == ">"
+            else cls(high=float(last), strict="=" not in sign)
+        )
+
     def __str__(self) -> str:
         equal = "" if self.strict else "="
         if self.high == math.inf:

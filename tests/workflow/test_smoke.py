@@ -4,6 +4,7 @@ import base64
 import re
 import xml.etree.ElementTree as ET
 import zipfile
+from importlib import import_module
 
 import pandas as pd
 import pytest
@@ -11,7 +12,9 @@ from matplotlib.image import imread
 
 from lim.config.load import load_config
 from lim.plan.graph import Plan
+from lim.plots.style import house_style, save
 from lim.store.provenance import read_provenance
+from tests.support.figures import faults
 from tests.support.workflow import ROOT, SMOKE, jobs, lim, snakemake
 
 pytestmark = [pytest.mark.workflow, pytest.mark.xdist_group("smoke")]
@@ -88,7 +91,34 @@ def test_the_report_holds_every_figure_and_claim_and_asks_for_nothing(smoke):
         assert base64.b64encode((smoke / f"results/smoke/figures/{name}.png").read_bytes()).decode() in page, name
     assert all(f"<b>{claim}</b>" in page for claim in CLAIMS)
     assert next(smoke.glob("results/runs/train/*/provenance.json")).parent.name in page
-    assert all(link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)', page))
+    assert all(link.startswith("data:") for link in re.findall(r'src="([^"]*)', page))
+    for link in set(re.findall(r'href="(?!data:)([^"]*)', page)):
+        assert f'id="{link[1:]}"' in page if link.startswith("#") else (smoke / "results/smoke" / link).is_file(), link
+    beside = page[page.index('id="primacy_recency"') :].partition("</section>")[0]
+    assert "<b>P2</b>" in beside and "<circle" in beside and "#run-conductance-" in beside
+
+
+@pytest.mark.parametrize("style", ["screen", "paper"])
+def test_no_figure_has_a_fault_that_can_be_measured(smoke, style, tmp_path):
+    found = {}
+    for node in Plan(load_config({"preset": "smoke"})).figures:
+        tables = {role: pd.read_parquet(smoke / table.path) for role, (table,) in node.inputs.items()}
+        with house_style(style):
+            drawing = import_module(node.settings["plot"]).draw(**tables, **node.settings["arguments"])
+            save(drawing, tmp_path, node.name, "Preset smoke.")
+            found[node.name] = faults(drawing.figure)
+    assert {name: own for name, own in found.items() if own} == {}
+
+
+def test_the_paper_style_reruns_no_model_and_writes_latex(results):
+    folder, targets = (
+        results / "results/smoke",
+        [f"results/smoke/{name}.tex" for name in ("figures/task_demands", "tables/runs")],
+    )
+    assert set(jobs(snakemake(results, *targets, *SMOKE, "figures={style: paper}"))) == {"table", "figure"}
+    assert "What each task demands" in (folder / "figures/task_demands.tex").read_text()
+    assert r"free\_recall" in (folder / "tables/runs.tex").read_text()
+    assert b"/MediaBox [ 0 0 504 " in (folder / "figures/task_demands.pdf").read_bytes()
 
 
 def test_snakemakes_report_has_the_captions(results):

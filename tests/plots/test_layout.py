@@ -1,0 +1,57 @@
+"""The last touches to figures, and the checks of them."""
+
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+
+from lim.formats.latex import write_latex
+from lim.plots.style import Drawing, house_style, label, nothing_to_show, panels, save
+from scripts import published
+from tests.support.figures import faults
+
+PARTS = sorted(Path(__file__).parents[2].glob(f"docs/findings/*/{published.RECORD}"))
+
+
+def careless():
+    figure, ((first, second, third),) = panels("A title", 1, 3, (2.2, 2))
+    for colour in ("#0072B2", "#D55E00"):
+        first.plot([0, 1, 2], [1, 1, 1], color=colour)
+    label(first, "A title that is a good deal too long for its panel", "x", "y")
+    for height in range(12):
+        second.plot([0, 1, 2], [height] * 3, label=f"line {height}" if height < 3 else None)
+    second.legend(loc="center")
+    second.set_xticks([0, 1, 2], ["a long name"] * 3)
+    label(second, "Second", "x", "y", whole_x=False)
+    label(third, "A third title, which runs past the edge of the figure", "x", "y")
+    nothing_to_show(third, "No such run.")
+    return figure
+
+
+def test_the_checks_find_what_saving_mends(tmp_path):
+    with house_style():
+        FigureCanvasAgg(figure := careless())
+        figure.axes[0].set(ylabel="Accuracy", ylim=(0, 1.5))
+        kinds = {fault.partition(":")[0] for fault in faults(figure)}
+        assert kinds == {"beyond 1", "clipped", "empty", "hidden", "on data", "overlap"}
+        save(Drawing(figure := careless(), pd.DataFrame(), "A long note. " * 40), tmp_path, "mended")
+        assert faults(figure) == [] and "figure): No such run." in " ".join(figure.get_supxlabel().split())
+
+
+@pytest.mark.parametrize("record", PARTS, ids=lambda record: record.parent.name)
+def test_a_published_figure_is_drawn_from_its_table_without_a_fault(record, tmp_path):
+    found = {}
+    with house_style():
+        for name, _, drawing in published.drawings(record.parent):
+            save(drawing, tmp_path, name)
+            found[name] = faults(drawing.figure)
+    assert {name: own for name, own in found.items() if own} == {}
+
+
+def test_text_stays_text_in_latex(tmp_path):
+    table = pd.DataFrame({"a_b": [r"[\input{x}] 5% & $", None], "p": [0.000123456, -1234.56], "n": [1, 20]})
+    write_latex(table, tmp_path / "table.tex")
+    lines = (tmp_path / "table.tex").read_text().splitlines()
+    assert (lines[0], lines[2]) == (r"\begin{longtable}{lrr}", r"a\_b & p & n \\")
+    assert lines[5:7] == [r"{[}\textbackslash{}input\{x\}] 5\% \& \$ & $0.000123$ & 1 \\", r" & $-1235$ & 20 \\"]

@@ -1,0 +1,31 @@
+import pytest
+
+from lim.report.findings import main_findings
+from lim.report.gauges import gauges
+from lim.stats.intervals import Estimate
+from lim.stats.verdicts import Bar, above, at_least, below, claims_table, judge
+
+
+def row(model, value, **keys):
+    return judge("M2", "start", "", at_least(1.25), Estimate(value, value - 0.1, value + 0.1), model=model, **keys)
+
+
+def test_a_finding_follows_the_headline_rows():
+    rows = [row("a", 9, headline=False, condition="sampled"), row("a", 1.0, scale="3 seeds"), row("b", 2.0)]
+    (found,) = main_findings(claims_table(rows))
+    assert (found.claim, found.answer) == ("M2", "No.")
+    assert (
+        found.evidence == "In a (3 seeds), it does so 1 times as often as chance (95% interval 0.9 to 1.1). In b: yes."
+    )
+    assert not list(main_findings(claims_table([row("a", 2, untestable="did not learn")])))
+
+
+def test_a_gauge_shows_its_verdict():
+    fails, undecided, holds = gauges(claims_table([row("a", 1.0), row("b", 1.3), row("c", 2.0)]))
+    (bar, end) = holds.true
+    assert fails.interval[1] < bar and undecided.interval[0] < bar < undecided.estimate < holds.interval[0] < end == 100
+
+
+@pytest.mark.parametrize("bar", [at_least(0.95), above(0), below(-1e-05), Bar(high=0.02), Bar(0.8, 1.25)])
+def test_a_bar_is_read_back(bar):
+    assert Bar.read(str(bar)) == bar
