@@ -8,7 +8,7 @@ TORCH ?= auto
 READY := .venv/installed
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: all setup test test-slurm bench gpu-check findings families equivalent lint
+.PHONY: all setup test test-slurm bench gpu-check findings families equivalent site lint
 
 # Snakemake's default scheduler solves an integer program after each job, which takes longer than many jobs do.
 all: $(READY)
@@ -46,6 +46,9 @@ families: $(READY)
 
 equivalent: $(READY)
 	.venv/bin/python scripts/equivalent.py
+
+site: $(READY)
+	.venv/bin/python scripts/build_site.py
 
 lint: $(READY)
 	.venv/bin/ruff check .
