@@ -41,3 +41,5 @@ audit:
   sinks: {samples: 2}
   profile: {window: 5, max_windows: 6, steps: 4}
   trace: {steps: 4, patched: 1}
+
+tuning: {models: [toy], lengths: [240], other_length: 160, positions: 3, trials: 2, max_new_tokens: 4, steps: 2, questions: 3}
