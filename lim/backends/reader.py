@@ -2,6 +2,7 @@
 
 import inspect
 import warnings
+from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -15,6 +16,8 @@ from lim.models.families import UNCACHED
 
 #: The tokens that are guessed ahead, and the least and the most that a guess must match before them.
 _GUESSED, _MATCHED = 8, (2, 6)
+#: The replies that are remembered, and the most tokens that are guessed from one.
+_REMEMBERED, _REPEATED = 16, 24
 
 
 def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
@@ -47,7 +50,7 @@ class Reader:
         if self._rewinds and "cache" not in parameters:
             warnings.warn(f"{type(model).__name__} has no argument `cache`, so it decodes slowly", stacklevel=1)
             self._rewinds = False
-        self._chunk = chunk
+        self._chunk, self._replies = chunk, deque[list[int]](maxlen=_REMEMBERED)
         self.forget()
 
     def forget(self) -> None:
@@ -85,14 +88,16 @@ class Reader:
     def greedy(self, prompt: list[int], room: int, known: Sequence[int] = ()) -> Iterator[list[int]]:
         """The greedy reply after each of its tokens. Its first ones may be `known`.
 
-        A reply often quotes its prompt. So a pass also checks the tokens that followed the same words there,
-        which costs little more than one token does, and keeps those that greedy decoding would have chosen.
+        A reply often repeats an earlier one, or quotes its prompt. So a pass also checks the tokens that followed the
+        same words there, which costs little more than one token does, and keeps those that greedy decoding would choose.
         """
-        reply, ahead = list[int](), list(known)
+        reply, ahead, earlier = list[int](), list(known), list(self._replies)
+        self._replies.appendleft(reply)
         while len(reply) < room:
             if not ahead:
                 so_far = prompt + reply
-                guess = _quoted(so_far)[: room - len(reply) - 1]
+                repeated = (one[len(reply) :] for one in earlier if reply and one[:-1][: len(reply)] == reply)
+                guess = (next(repeated, [])[:_REPEATED] or _quoted(so_far))[: room - len(reply) - 1]
                 guess = guess if self.reads_alike(len(so_far), len(so_far) + len(guess)) else []
                 ahead = confirmed(self.logits(so_far + guess, len(guess) + 1), guess)
             reply.append(ahead.pop(0))
