@@ -89,7 +89,7 @@ class Reader:
         """The greedy reply after each of its tokens. Its first ones may be `known`.
 
         A reply often repeats an earlier one, or quotes its prompt. So a pass also checks the tokens that followed the
-        same words there, which costs little more than one token does, and keeps those that greedy decoding would choose.
+        same words there, which costs little more than one token, and keeps those that greedy decoding would choose.
         """
         reply, ahead, earlier = list[int](), list(known), list(self._replies)
         self._replies.appendleft(reply)
