@@ -19,6 +19,8 @@ from lim.texts.nouns import distinct_nouns
 _TRIES = 200
 #: Written into a prompt, it shows by the tokens that change where something ends.
 _MARK = "Qx"
+#: Left to itself a chat model begins by repeating the question, on which the answer has no effect.
+_OPENING = "The answer is"
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,8 @@ def pair_of(task: Task, question: Question, outline: Outline, thought: str = "")
     def tokens(change: Callable[[str], str], only: str | None, answer: str = expected) -> tuple[list[int], list[int]]:
         items = tuple(_changed(item, change) if only in (None, item) else item for item in question.items)
         prompt = replace(task.prompt(replace(question, items=items)), thought=thought)
-        return prompt_and_answer(outline.tokenizer, prompt, answer)
+        opening = _OPENING * (task.chat and not prompt.lead)
+        return prompt_and_answer(outline.tokenizer, replace(prompt, opening=opening), answer)
 
     def put(other: str, text: str) -> str:
         return _pattern(fact).sub(other, text)
