@@ -36,13 +36,22 @@ class Remedied:
             raise LimError("scores: are for the remedy reorder, one for each document")
         model, task = self._asking.model, copy(self._asking.task)
         task.ranker = None if scores is None else lambda _: list(scores)
-        passages = (Passage(d) if isinstance(d, str) else Passage(d["text"], d.get("title", "")) for d in documents)
-        asked = Question(tuple(passages if isinstance(task, Documents) else map(str, documents)), 0, question, ("0",))
+        passages = tuple(map(_passage, documents))
+        asked = Question(passages if isinstance(task, Documents) else tuple(map(str, passages)), 0, question, ("0",))
+        if (context := model.outline.context) and (size := model.outline.size(task.prompt(asked), "0")) > context:
+            raise LimError(f"documents: the prompt has {size:,} tokens, and {model.outline.name} takes {context:,}")
         with model.in_use():
             ((_, got),) = REMEDIES[self._name].ask(replace(self._asking, task=task), [asked])
         if got.error:
             raise ServerError(f"{model.outline.name}: {got.error}")
         return str(got.reply)
+
+
+def _passage(document: str | Mapping[str, str]) -> Passage:
+    keys = document if isinstance(document, Mapping) else {"text": document}
+    if not (isinstance(text := keys.get("text"), str) and text.strip()):
+        raise LimError("documents: each is a text that is not empty, or a mapping with such a 'text'")
+    return Passage(text, str(keys.get("title") or ""))
 
 
 def remedy(

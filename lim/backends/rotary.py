@@ -25,7 +25,7 @@ _NAME = "lim_rotary"
 def rescaled_positions(model: Any, low: float, high: float, plain_layers: int) -> Iterator[None]:
     """Run a model with ratios from `low` to `high`; 1 and 1 change nothing.
 
-    A pass without a cache ranks the heads by its last token, and passes that go on from it keep that ranking.
+    The first pass ranks the heads by its last token, and later ones keep that ranking.
     """
     AttentionInterface.register(_NAME, _attend)
     AttentionMaskInterface.register(_NAME, sdpa_mask)
@@ -74,7 +74,7 @@ class _HeadScales:
 
     def __call__(self, query: torch.Tensor, key: torch.Tensor, scaling: float) -> tuple[torch.Tensor, torch.Tensor]:
         queries, keys = query.shape[2], key.shape[2]
-        if queries == keys:
+        if not len(self._ranks) and keys > 1:  # a pass of one token may come first, to reset dynamic frequencies
             weights = (query[:, :, -1:] @ key.mT * scaling).float().softmax(-1)[:, :, 0]
             awareness = (weights >= _STANDOUT / keys).sum(-1)
             self._ranks = awareness.argsort(dim=1, descending=True, stable=True).argsort(dim=1)

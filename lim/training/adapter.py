@@ -3,10 +3,10 @@
 import math
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from transformers.pytorch_utils import Conv1D
@@ -25,9 +25,15 @@ from lim.training.optimisers import rate_factor, update
 from lim.training.packing import Example, packed_loss, packs
 from lim.training.state import STATE_FILE, Alarm, Progress, listening, load_state, save_state
 
-#: A step's contexts, each with its examples. It depends on nothing but the step.
-Lessons = Callable[[int], Sequence[Sequence[Example]]]
 _SAVE_SECONDS = 60
+
+
+class Lessons(Protocol):
+    def __call__(self, step: int) -> Sequence[Sequence[Example]]:
+        """A step's contexts, each with its examples. They depend on nothing but the step."""
+
+    def samples(self) -> Sequence[Sequence[Example]]:
+        """One context of each task and length."""
 
 
 @contextmanager
@@ -73,8 +79,7 @@ def train_adapter(model: Any, lessons: Lessons, settings: TuneSettings, pieces: 
     rates = {"params": list(weights), "lr": settings.learning_rate, "peak": settings.learning_rate}
     optimisers = [torch.optim.AdamW([rates], betas=(0.9, 0.95), weight_decay=0)]
     schedule = TrainingSettings(warmup_steps=min(30, settings.steps // 10), decay_share=0.5)
-    sample = lessons(0)[0]
-    if not (together := len(sample) == 1 or packs(model, [sample[0], sample[-1]])):
+    if not (together := all(len(sample) == 1 or packs(model, sample) for sample in lessons.samples())):
         warnings.warn(f"{model.config.model_type} reads each question's context anew, so tuning is slow", stacklevel=1)
     progress = (
         load_state(pieces.folder, weights, optimisers) if pieces.folder and pieces.find(STATE_FILE) else Progress()

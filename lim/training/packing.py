@@ -14,7 +14,12 @@ Example = tuple[list[int], list[int]]
 
 
 def packed_loss(model: Any, examples: Sequence[Example]) -> torch.Tensor:
-    """The answers' summed cross-entropy. What the prompts share is read once, and each goes on from its end."""
+    """The answers' summed cross-entropy."""
+    return _token_losses(model, examples).sum()
+
+
+def _token_losses(model: Any, examples: Sequence[Example]) -> torch.Tensor:
+    """What the prompts share is read once, and each goes on from its end."""
     first = examples[0][0]
     shared = min(shared_length(first, prompt[:-1]) for prompt, _ in examples)
     tokens, places, owners, scored = first[:shared], [*range(shared)], [0] * shared, list[int]()
@@ -37,17 +42,17 @@ def packed_loss(model: Any, examples: Sequence[Example]) -> torch.Tensor:
         logits = model(input_ids=ids[None], logits_to_keep=rows, **options).logits[0]
     else:
         logits = model(input_ids=ids[None], **options).logits[0, rows]
-    return torch.nn.functional.cross_entropy(logits.float(), targets, reduction="sum")
+    return torch.nn.functional.cross_entropy(logits.float(), targets, reduction="none")
 
 
 @torch.no_grad()
 def packs(model: Any, examples: Sequence[Example]) -> bool:
-    """Whether these give the same loss together as apart. A sliding window or a recurrent state would not."""
-    apart = sum(packed_loss(model, [one]).item() for one in examples)
+    """Whether the last has the same losses after the others as alone. A short sliding window would change them."""
+    apart = _token_losses(model, examples[-1:])
     try:
-        together = packed_loss(model, examples).item()
+        together = _token_losses(model, examples)[-len(apart) :]
     except Exception as error:  # a model that takes no such mask fails in its own way
         if is_out_of_memory(error):
             raise
         return False
-    return abs(together - apart) <= max(1e-4, 8 * torch.finfo(model.dtype).eps) * (1 + apart)
+    return bool((together - apart).abs().sum() <= max(2e-4, 8 * torch.finfo(model.dtype).eps) * (1 + apart.sum()))

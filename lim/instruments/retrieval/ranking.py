@@ -38,18 +38,18 @@ def bm25(items: Sequence[str], query: str) -> list[float]:
 
 
 class OwnScores:
-    """A passage that has no score for a question ranks below those that have."""
+    """Every passage of a prompt needs one. If those without ranked last, scoring the right one would give it away."""
 
-    def __init__(self, path: Path, queries: Sequence[str]) -> None:
-        self._scores = read_scores(path)
-        for query in queries:
-            if len(self._scores.get(_spaced(query), ())) < 2:
-                raise LimError(f"{path}: has scores of fewer than two passages for the question {query[:60]!r}")
+    def __init__(self, path: Path) -> None:
+        self._path, self._scores = path, read_scores(path)
 
     def __call__(self, question: Question) -> list[float]:
-        own = self._scores[_spaced(question.query)]
-        lowest = min(own.values())
-        return [own.get(_spaced(getattr(item, "text", item)), lowest - abs(lowest) - 1) for item in question.items]
+        own = self._scores.get(_spaced(question.query), {})
+        texts = [_spaced(getattr(item, "text", item)) for item in question.items]
+        if lacking := [text for text in texts if text not in own]:
+            pair = f"the question {question.query[:60]!r} and the passage {lacking[0][:40]!r}"
+            raise LimError(f"{self._path}: has no score for {pair}; score each tested question against every passage")
+        return [own[text] for text in texts]
 
 
 def _spaced(text: str) -> str:

@@ -39,8 +39,9 @@ def lines_for(run: Stored, remedy: str) -> str:
             keys[key] = value
     if facts["family"] == "served":
         keys |= {"endpoint": facts["device"], "key_variable": facts.get("key_variable")}
-    elif facts["dtype"] != "float32":
-        keys["dtype"] = facts["dtype"]
+    else:
+        keys["dtype"] = None if facts["dtype"] == "float32" else facts["dtype"]
+        keys["revision"] = None if "@" in facts["model"] else facts["revision"]
     named = [f"{key}={value!r}" for key, value in keys.items() if value is not None]
     given = [name for name in ("question", "documents", "scores") if example[name] is not None]
     lines = ["import lim", "", f"ask = lim.remedy({', '.join([repr(facts['model']), repr(remedy), *named])})"]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from json import dumps
+from math import gcd
 from typing import Any
 
 from lim.config.audit import RetrievalSettings
@@ -82,11 +83,18 @@ def singly(rounds: Iterator[Round]) -> Iterator[Round]:
 def _round(cell: Cell, trial: int, remedy: str, settings: RetrievalSettings) -> Round:
     task, questions = cell.task, cell.questions(trial)
     if _puts_one(cell, remedy):
-        stride = 7 if len(questions) % 7 else 1  # it visits all depths early
-        questions = [questions[(trial - 1) * stride % len(questions)]]
+        questions = [questions[(trial - 1) * _stride(len(questions)) % len(questions)]]
     labels = {"task": task.name, "context_length": cell.context_length, "items": cell.items, "remedy": remedy}
     name = f"{task.name}-{cell.context_length}-{cell.items}-{remedy}-{trial}"
     return Round("answers", name, trial, remedy, settings, labels, task, questions)
+
+
+def _stride(positions: int) -> int:
+    """A step that visits every position, and all depths early."""
+    if positions <= 10:
+        return 7 if positions % 7 else 1
+    steps = (step for step in range(positions) if gcd(step, positions) == 1)
+    return min(steps, key=lambda step: abs(step - 0.618 * positions))
 
 
 def _puts_one(cell: Cell, remedy: str) -> bool:

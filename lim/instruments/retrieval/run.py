@@ -46,6 +46,10 @@ def prepare(outline: Outline, settings: RetrievalSettings, given: Given) -> list
         raise LimError(
             f"search_trials: {settings.search_trials} would leave none of the {fewest} questions to judge on"
         )
+    for cell in cells:
+        if ranker := cell.task.ranker:
+            for trial in range(1, cell.trials + 1):
+                ranker(cell.questions(trial)[0])  # a missing score fails now
     return [replace(cell, trials=cell.trials - settings.search_trials) for cell in cells]
 
 

@@ -157,7 +157,8 @@ def describe_choice(tables: Mapping[str, pd.DataFrame], tried: Mapping[str, Any]
         price = f"{cost['tokens_ratio']:.1f} times the tokens"
         return [f"We recommend {REMEDY_NAMES[best['remedy']]}: {gain}, for {price}."]
     helped = tables["remedies"].query("measure == 'accuracy' and effect == 'helped'")["remedy"].unique()
-    probes = [f"{REMEDY_NAMES[name]} helped, but {why}" for name in helped if (why := tried[name]["probe"])]
+    partly = "it hurt elsewhere, or its gain over all tasks at the greatest length is not clear"
+    probes = [f"{REMEDY_NAMES[name]} helped, but {tried[name]['probe'] or partly}" for name in helped]
     return [f"No remedy is recommended: {'; '.join(probes) or 'none helped clearly, allowing for the number tried'}."]
 
 

@@ -37,7 +37,7 @@ def retrieval_tasks(outline: Outline, settings: RetrievalSettings, files: Mappin
     if "scores" in files:
         if not isinstance(tasks[0], Documents):
             raise LimError("scores: they go with a data file of documents, but none is given")
-        tasks[0].ranker = OwnScores(files["scores"], [record.query for record in tasks[0].records])
+        tasks[0].ranker = OwnScores(files["scores"])
     template = Template(files["template"]) if "template" in files else None
     for task in tasks:
         task.put(outline, Manner.of(settings), template)

@@ -24,6 +24,7 @@ def demanded(demand: tuple[float, ...], places: list[int], count: int, rng: np.r
     # Each place stands for a stretch, so that a narrow peak between two of them still counts.
     fine = np.linspace(0, 1, 2 * len(places) * len(demand))
     weights = np.interp(fine, np.linspace(0, 1, len(demand)), demand).reshape(len(places), -1).sum(1)
+    count = min(count, int(weights.sum() / weights.max() + 1e-6))  # more would ask for a place twice
     drawn = np.searchsorted(weights.cumsum() / weights.sum(), (np.arange(count) + rng.random()) / count, side="right")
     return [places[index] for index in np.unique(drawn)]
 
@@ -57,6 +58,9 @@ class Lessons:
     def __call__(self, step: int) -> list[list[Example]]:
         size = self.settings.batch_size or (4 if self.trials else 1)
         return [self._context(number) for number in range(step * size, (step + 1) * size)]
+
+    def samples(self) -> list[list[Example]]:
+        return [self._context(number) for number in range(len(self.cells))]
 
     def _context(self, number: int) -> list[Example]:
         settings, cell = self.settings, self.cells[number % len(self.cells)]

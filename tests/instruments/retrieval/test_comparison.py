@@ -184,7 +184,7 @@ def test_reordering_follows_the_users_own_scores(questions):
         "prompt"
     ]
     assert {"".join(re.findall(r'"(\w)"', prompt)) for prompt in prompts} == {"dbac"}
-    for rows, cause in [("What is a?,x,high", "must be a number"), ("What is a?,x,1", "fewer than two passages")]:
+    for rows, cause in [("What is a?,x,high", "must be a number"), ("What is a?,x,1", "has no score for the question")]:
         questions.with_name("scores.csv").write_text(f"question,passage,score\n{rows}\n")
         with pytest.raises(lim.LimError, match=cause):
             ask(remedies="reorder", scores=questions.with_name("scores.csv"))
@@ -246,3 +246,18 @@ def test_where_no_remedy_helps_one_is_seldom_recommended(trials, accuracy):
 def test_a_mistake_is_one_line(arguments, message, toy_folder, tmp_path):
     with pytest.raises(SystemExit, match=message):
         main(f"retrieve {toy_folder} --out {tmp_path / 'out'} {arguments}".split())
+
+
+def test_a_vote_is_on_the_answer_and_not_on_what_follows_it():
+    replies = iter(
+        ["1930. Her brother ate lunch", "4821. Her brother", "4821. He ate", "4821. A long, dry lunch there"]
+    )
+    with server.serving(lambda text: next(replies) if "otter" in text else "Hello.") as served:
+        ask = lim.remedy("planted", "voting", endpoint=served.url, task="needle", votes=4)
+        assert ask("otter", ["One.", "Two."]).startswith("4821")
+
+
+@pytest.mark.parametrize("documents", ["text", [], [{"content": "text"}], ["word " * 300]])
+def test_documents_that_cannot_be_asked_about_get_one_line(documents):
+    with pytest.raises(lim.LimError, match=r"^documents: "):
+        lim.remedy(small_causal("gpt2"), "calibration", tokenizer=TOKENIZER)("Who?", documents)

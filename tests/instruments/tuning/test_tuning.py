@@ -57,6 +57,18 @@ def test_answers_fall_as_the_demand_says(count):
     np.testing.assert_allclose(np.bincount(drawn // 25) / len(drawn), [0, 0.2, 0.2, 0.6], atol=0.03)
 
 
+def test_few_places_do_not_flatten_a_demand():
+    rng = np.random.default_rng(0)
+    counts = np.bincount(np.concatenate([demanded((3, 1, 3), list(range(10)), 16, rng) for _ in range(1000)]))
+    assert counts[0] / counts[4] == pytest.approx(2.8 / 1.2, rel=0.1)
+
+
+def test_a_window_that_only_the_longer_contexts_pass_is_noticed(tmp_path):
+    model, keys = small_causal("mistral", sliding_window=400), BRIEF | {"lengths": [240, 600], "trials": 1}
+    with pytest.warns(UserWarning, match="reads each question's context anew"):
+        lim.tune(model, tokenizer=TOKENIZER, out=tmp_path, steps=1, **keys)
+
+
 def test_lessons_ask_where_the_demand_is_fit_their_length_and_are_not_tested():
     tests, lessons = prepared(demand=(0, 0, 0, 0, 1), lengths=400)
     assert [(test, cell.task.name, cell.context_length) for test, cell in tests.cells] == [

@@ -44,9 +44,9 @@ def ask(asking: Asking, questions: Sequence[Question]) -> list[Asked]:
         return prompt_ids(asking.model.tokenizer, asking.prompt(question))
 
     found = []
-    with rescaled_positions(asking.model.model, *asking.settings.rotary_ratios, _PLAIN_LAYERS):
-        for _, (first, *others) in groupby(questions, key=lambda question: question.items):
-            # The first pass ranks the heads. In a built-in task it ends before the query, and so serves every question.
-            other = replace(first, query="\N{SECTION SIGN}") if isinstance(asking.task, BuiltIn) else first
-            found += asking.plainly([first, *others], first_pass=max(1, shared_length(ids(first), ids(other))))
+    for _, (first, *others) in groupby(questions, key=lambda question: question.items):
+        # The first pass ranks the heads. In a built-in task it ends before the query, and so serves every question.
+        other = replace(first, query="\N{SECTION SIGN}") if isinstance(asking.task, BuiltIn) else first
+        with rescaled_positions(asking.model.model, *asking.settings.rotary_ratios, _PLAIN_LAYERS):
+            found += asking.plainly([first, *others], first_pass=max(2, shared_length(ids(first), ids(other))))
     return found

@@ -1,5 +1,6 @@
 """Ask under several orders of the items, and take the commonest answer (after castorini/perm-sc)."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from random import Random
@@ -9,12 +10,15 @@ from scipy.special import logsumexp
 from lim.backends.base import Outline, Prompt
 from lim.config.audit import RetrievalSettings
 from lim.instruments.retrieval.asking import Asked, Asking
+from lim.instruments.retrieval.builtin import BuiltIn
 from lim.instruments.retrieval.questions import Question, Task
 from lim.instruments.retrieval.ranking import terms
 
 NEEDS = ("replies",)
 SEARCHED = ({"votes": 3}, {"votes": 5}, {"votes": 9})
 SHARES_CONTEXT = True
+#: Not after an initial, or a title such as "Dr".
+_SENTENCE_END = re.compile(r"\n|(?<!\b[A-Z])(?<!\b[A-Z][a-z])[.!?]\s")
 
 
 def why_not(_outline: Outline, _settings: RetrievalSettings) -> str:
@@ -37,7 +41,7 @@ def ask(asking: Asking, questions: Sequence[Question]) -> list[Asked]:
 
     votes = range(asking.settings.votes)
     orders = [asking.plainly([shuffled(question, vote) for question in questions], prompt) for vote in votes]
-    return [_elected(ballots) for ballots in zip(*orders, strict=True)]
+    return [_elected(ballots, isinstance(asking.task, BuiltIn)) for ballots in zip(*orders, strict=True)]
 
 
 def shuffled(question: Question, vote: int) -> Question:
@@ -46,11 +50,12 @@ def shuffled(question: Question, vote: int) -> Question:
     return replace(question, items=tuple(Random(f"{vote} {items[0]}").sample(items, len(items)))) if vote else question
 
 
-def _elected(ballots: Sequence[Asked]) -> Asked:
-    """The reply whose first line has most words in common with the others'. The earliest wins a tie."""
+def _elected(ballots: Sequence[Asked], numbers: bool) -> Asked:
+    """The reply whose first sentence has most words, or numbers, in common with the others'. The earliest wins a tie."""
     if failed := [ballot for ballot in ballots if ballot.answer.error]:
         return failed[0]
-    lines = [set(terms(ballot.answer.reply.lstrip().partition("\n")[0])) for ballot in ballots]
+    lines = [set(terms(_SENTENCE_END.split(ballot.answer.reply.lstrip())[0])) for ballot in ballots]
+    lines = [set(filter(str.isdigit, words)) for words in lines] if numbers else lines
     support = [round(sum(len(own & other) / max(1, len(own | other)) for other in lines), 9) for own in lines]
     prompt, answer = ballots[support.index(max(support))]
     log_p = float(logsumexp([ballot.answer.log_p for ballot in ballots], b=1 / len(ballots)))
