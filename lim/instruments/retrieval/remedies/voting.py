@@ -51,7 +51,7 @@ def shuffled(question: Question, vote: int) -> Question:
 
 
 def _elected(ballots: Sequence[Asked], numbers: bool) -> Asked:
-    """The reply whose first sentence has most words, or numbers, in common with the others'. The earliest wins a tie."""
+    """The reply whose first sentence shares most words, or numbers, with the others. The earliest wins a tie."""
     if failed := [ballot for ballot in ballots if ballot.answer.error]:
         return failed[0]
     lines = [set(terms(_SENTENCE_END.split(ballot.answer.reply.lstrip())[0])) for ballot in ballots]
