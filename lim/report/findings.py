@@ -38,7 +38,7 @@ _MAIN = {
     "L1": ("", "Does it under our own recipe, with partly ordered answers and brief training?", _DEPTH),
     "M2": ("", "Does recall begin at the start?", "it does so {} times as often as chance"),
     "M9": ("", "Do attention sinks form, heads that give the first token over 0.8?", "the strongest head gives it {}"),
-    "P2": ("", "Do deeper layers draw more on the last words?", "that share's rank correlation with depth is {}"),
+    "P2": ("", "Do deeper layers rely more on the last words?", "the rank correlation of their share with depth is {}"),
     "L6": (
         "effect follows attention",
         "Is an answer lost where it gets little attention?",
@@ -59,6 +59,7 @@ class Finding:
     question: str
     answer: str
     evidence: str
+    scale: str
 
 
 def judged(rows: pd.DataFrame) -> pd.DataFrame:
@@ -79,6 +80,6 @@ def main_findings(claims: pd.DataFrame) -> Iterator[Finding]:
         row = own[own["part"] == part if part in set(own["part"]) else own["verdict"] == word].iloc[0]
         interval = f" (95% interval {cell(row['low'])} to {cell(row['high'])})" if cell(row["low"]) else ""
         about = "; ".join(filter(None, [row["scale"], row["condition"] * (row["condition"] != "default")]))
-        evidence = f"In {model} ({about}), {sentence.format(cell(row['estimate']))}{interval}."
+        evidence = f"In {model}, {sentence.format(cell(row['estimate']))}{interval}."
         evidence += "".join(f" In {other}: {_ANSWERS[own].lower()}" for other, own in others)
-        yield Finding(name, question, _ANSWERS[word], evidence)
+        yield Finding(name, question, _ANSWERS[word], evidence, about)

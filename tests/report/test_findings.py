@@ -13,10 +13,8 @@ def row(model, value, **keys):
 def test_a_finding_follows_the_headline_rows():
     rows = [row("a", 9, headline=False, condition="sampled"), row("a", 1.0, scale="3 seeds"), row("b", 2.0)]
     (found,) = main_findings(claims_table(rows))
-    assert (found.claim, found.answer) == ("M2", "No.")
-    assert (
-        found.evidence == "In a (3 seeds), it does so 1 times as often as chance (95% interval 0.9 to 1.1). In b: yes."
-    )
+    assert (found.claim, found.answer, found.scale) == ("M2", "No.", "3 seeds")
+    assert found.evidence == "In a, it does so 1 times as often as chance (95% interval 0.9 to 1.1). In b: yes."
     assert not list(main_findings(claims_table([row("a", 2, untestable="did not learn")])))
 
 
