@@ -4,6 +4,7 @@ Parts that are not in results/ are drawn from their committed tables, so this wo
 """
 
 import re
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -79,14 +80,16 @@ def rewritten(page: str) -> str:
 
 
 def main() -> None:
+    faults = []
     for part in load_config({"preset": "study"}).parts:
         results = RESULTS / f"study-{part}"
         if (results / "report.html").exists():
             collect(results, COMMITTED / part)
             print(f"Copied the part {part} from {results}")
         if (COMMITTED / part / RECORD).exists():
-            redraw(COMMITTED / part)
+            faults += redraw(COMMITTED / part)
     PAGE.write_text(rewritten(PAGE.read_text(encoding="utf-8")), encoding="utf-8")
+    sys.exit("\n".join(faults) or 0)
 
 
 if __name__ == "__main__":

@@ -2,19 +2,18 @@
 
 import json
 import shutil
-from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import pandas as pd
 from PIL import Image
 
-from lim.plots.style import Drawing, house_style, save
+from lim.plots.style import house_style, save
 from lim.report.lineage import lineage
 from lim.store.provenance import read_provenance, record_file
 from lim.store.whole import whole_folder
+from scripts.figure_faults import faults
 
 RECORD = "provenance.json"
 _LARGEST_CSV = 150_000
@@ -49,15 +48,8 @@ def collect(results: Path, folder: Path) -> None:
         (draft / RECORD).write_text(json.dumps(about, indent=1) + "\n", encoding="utf-8")
 
 
-def drawings(folder: Path) -> Iterator[tuple[str, dict[str, Any], Drawing]]:
-    """Call this inside `house_style`."""
-    for name, about in json.loads((folder / RECORD).read_text(encoding="utf-8"))["figures"].items():
-        tables = {role: pd.read_parquet(folder / table) for role, table in about["tables"].items()}
-        yield name, about, import_module(about["plot"]).draw(**tables, **about["arguments"])
-
-
-def redraw(folder: Path) -> None:
-    """The figures with their plotted values, and a page that lists them."""
+def redraw(folder: Path) -> list[str]:
+    """Write the figures with their plotted values, and a page that lists them. Return their faults."""
     record, part = json.loads((folder / RECORD).read_text(encoding="utf-8")), folder.name
     tables = ", ".join(
         f"[{file.name}]({file.name})"
@@ -69,9 +61,13 @@ def redraw(folder: Path) -> None:
         f"Made on {record['created']} at commit {', '.join(record['commits'])} ([record]({RECORD})). "
         f"[Findings](../../findings.md) says what it shows. Tables: {tables}.",
     ]
+    found = []
     with TemporaryDirectory() as temporary, house_style():
-        for name, about, drawing in drawings(folder):
+        for name, about in record["figures"].items():
+            read = {role: pd.read_parquet(folder / table) for role, table in about["tables"].items()}
+            drawing = import_module(about["plot"]).draw(**read, **about["arguments"])
             save(drawing, Path(temporary), name, f"Preset study-{part}.")
+            found += [f"{part}/{name}: {fault}" for fault in faults(drawing.figure)]
             picture = Image.open(Path(temporary, f"{name}.png")).convert("RGB")
             picture.quantize(method=Image.Quantize.FASTOCTREE).save(
                 folder / f"{name}.png", optimize=True
@@ -88,3 +84,4 @@ def redraw(folder: Path) -> None:
             f"![{name}]({name}.png)",
         ]
     (folder / "README.md").write_text("\n\n".join(page) + "\n", encoding="utf-8")
+    return found

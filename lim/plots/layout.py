@@ -55,17 +55,27 @@ def uncover_lines(figure: Figure) -> bool:
         lines = [line for line in axes.lines if len(line.get_xydata()) > 2 and line.get_linestyle() != "None"]  # type: ignore[arg-type]
         lines = sorted(lines, key=Line2D.get_zorder)[::-1] if len(lines) <= _FEW_LINES else []
         for front, behind in combinations(lines, 2):
-            one, other = (np.asarray(line.get_xydata()) for line in (front, behind))
-            reach = np.abs([np.diff(axes.get_xlim()), np.diff(axes.get_ylim())]).ravel() / 100
-            same = one.shape == other.shape and np.mean(~(np.abs(one - other) > reach).any(1)) > 0.7
-            if (
-                same
-                and front.get_linestyle() in ("-", behind.get_linestyle())
-                and front.get_color() != behind.get_color()
-            ):
+            if front.get_color() != behind.get_color() and _covers(front, behind, np.ptp(axes.get_ylim()) / 100):
                 behind.set_linewidth(max(behind.get_linewidth(), front.get_linewidth() + 1.4))
+                if _points(behind).shape[1] == 1:
+                    behind.set_markersize(front.get_markersize() + 3)
                 found = True
     return found
+
+
+def _points(line: Line2D) -> np.ndarray:
+    """[2, point], from left to right."""
+    points = np.asarray(line.get_xydata())
+    points = points[np.isfinite(points).all(1)]
+    return points[points[:, 0].argsort()].T
+
+
+def _covers(front: Line2D, behind: Line2D, reach: float) -> bool:
+    """A dashed line lets one of another style through."""
+    (x, y), over = _points(behind), _points(front)
+    if not (len(x) and over.size) or front.get_linestyle() not in ("-", behind.get_linestyle()):
+        return False
+    return bool(np.mean(np.abs(np.interp(x, over[0], over[1], left=np.nan, right=np.nan) - y) <= reach) > 0.7)
 
 
 def fit_text(figure: Figure, legends_below: bool) -> None:

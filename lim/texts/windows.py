@@ -53,6 +53,9 @@ def anchored(window: Window, tokenizer: Any) -> Window:
         return window
     if (anchor := tokenizer.eos_token_id if tokenizer.bos_token_id is None else tokenizer.bos_token_id) is None:
         raise UnsuitableError("anchor: the tokenizer has neither a start token nor an end token")
+    if tokenizer.convert_ids_to_tokens(anchor) in str(tokenizer.chat_template):
+        # It marks a turn of a chat, and plain text after that is so strange that the integral does not converge.
+        anchor = tokenizer.get_added_vocab().get("<|endoftext|>", anchor)
     return replace(window, ids=(anchor, *window.ids), positions=(0, *window.positions))
 
 

@@ -1,5 +1,7 @@
 """The last touches to figures, and the checks of them."""
 
+import json
+import shutil
 from pathlib import Path
 
 import pandas as pd
@@ -9,9 +11,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from lim.formats.latex import write_latex
 from lim.plots.style import Drawing, house_style, label, nothing_to_show, panels, save
 from scripts import published
-from tests.support.figures import faults
-
-PARTS = sorted(Path(__file__).parents[2].glob(f"docs/findings/*/{published.RECORD}"))
+from scripts.figure_faults import faults
 
 
 def careless():
@@ -39,14 +39,16 @@ def test_the_checks_find_what_saving_mends(tmp_path):
         assert faults(figure) == [] and "figure): No such run." in " ".join(figure.get_supxlabel().split())
 
 
-@pytest.mark.parametrize("record", PARTS, ids=lambda record: record.parent.name)
-def test_a_published_figure_is_drawn_from_its_table_without_a_fault(record, tmp_path):
-    found = {}
-    with house_style():
-        for name, _, drawing in published.drawings(record.parent):
-            save(drawing, tmp_path, name)
-            found[name] = faults(drawing.figure)
-    assert {name: own for name, own in found.items() if own} == {}
+@pytest.mark.parametrize("part", ["control", "cross", "u"])
+def test_a_published_figure_is_drawn_from_its_table_without_a_fault(part, tmp_path):
+    """These have the kinds of figure that the smoke preset lacks. `make findings` checks every part."""
+    shutil.copytree(Path(__file__).parents[2] / "docs/findings" / part, folder := tmp_path / part)
+    record = json.loads((folder / published.RECORD).read_text())
+    kinds = {about["plot"]: name for name, about in record["figures"].items()}
+    record["figures"] = {name: record["figures"][name] for name in kinds.values() if not name.startswith("emergence")}
+    (folder / published.RECORD).write_text(json.dumps(record))
+    assert published.redraw(folder) == []
+    assert all(f"]({name}.png)" in (folder / "README.md").read_text() for name in record["figures"])
 
 
 def test_text_stays_text_in_latex(tmp_path):

@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 
 from lim.config.profiles import TextSource
 from lim.errors import LimError
+from lim.models.toy import toy_tokenizer
 from lim.texts import tagger
 from lim.texts.sources import fetch_words
-from lim.texts.windows import make_window
+from lim.texts.windows import anchored, make_window
 from lim.texts.words import DEFAULT_TEXTS, find_texts, read_words, scrambled
 from tests.support.downloads import skipped_unless, tagger_is_on_offer
 from tests.support.tiny_models import STORY, byte_level_tokenizer, sentencepiece_tokenizer
@@ -123,3 +124,12 @@ def test_tags_agree_with_the_treebank(tag, shared_data):
     agreement = sum(ours == theirs for ours, theirs in zip(tag(words), gold, strict=True)) / len(words)
     print(f"{agreement:.1%} of {len(words)} words")
     assert agreement >= 0.88
+
+
+def test_the_anchor_is_no_marker_of_a_turn():
+    tokenizer = toy_tokenizer()
+    window, end = make_window(tokenizer, ["a", "b"], 0, 2), tokenizer.convert_tokens_to_ids("<|endoftext|>")
+    tokenizer.add_special_tokens({"bos_token": "<|im_start|>"})
+    assert anchored(window, tokenizer).ids[0] == tokenizer.bos_token_id != end
+    tokenizer.chat_template = "<|im_start|>{{ messages[0].content }}"
+    assert anchored(window, tokenizer).ids == (end, *window.ids)

@@ -14,7 +14,7 @@ from lim.config.load import load_config
 from lim.plan.graph import Plan
 from lim.plots.style import house_style, save
 from lim.store.provenance import read_provenance
-from tests.support.figures import faults
+from scripts.figure_faults import faults
 from tests.support.workflow import ROOT, SMOKE, jobs, lim, snakemake
 
 pytestmark = [pytest.mark.workflow, pytest.mark.xdist_group("smoke")]

@@ -1,6 +1,8 @@
 """What a reader would see wrong with a saved figure, found from its pixels and the boxes of its text."""
 
 from itertools import combinations
+from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 from matplotlib.colors import to_rgb
@@ -9,23 +11,20 @@ from matplotlib.text import Text
 SHARES = ("P(", "Accuracy", "Probability", "Conditional response", "Share of trials", "Share of asked", "Drop in")
 
 
-def pixels(figure):
+def pixels(figure: Any) -> np.ndarray:
     figure.canvas.draw()
     return np.asarray(figure.canvas.buffer_rgba())[::-1, :, :3].astype(int)
 
 
-def drawn_texts(figure):
+def drawn_texts(figure: Any) -> list[Any]:
     """By watching a drawing, since an axis also holds labels that it does not draw."""
-    seen, draw = [], Text.draw
-    Text.draw = lambda text, renderer: (seen.append(text), draw(text, renderer))
-    try:
+    with patch.object(Text, "draw", autospec=True) as draw:
         pixels(figure)
-    finally:
-        Text.draw = draw
+    seen = [call.args[0] for call in draw.call_args_list]
     return [text for text in dict.fromkeys(seen) if text.get_visible() and text.get_text().strip()]
 
 
-def faults(figure):
+def faults(figure: Any) -> list[str]:
     found, texts = [], drawn_texts(figure)
     boxes = {text: text.get_window_extent().padded(-0.15 * text.get_size() * figure.dpi / 72) for text in texts}
     for text, box in boxes.items():
@@ -65,12 +64,15 @@ def faults(figure):
     return found
 
 
-def _shows(line, image):
+def _shows(line: Any, image: np.ndarray) -> bool:
     """Whether its colour is to be seen along it."""
     points = line.get_transform().transform(line.get_xydata())
-    points = np.linspace(points[:-1], points[1:], 6).reshape(-1, 2)
+    points = np.concatenate([points, *np.linspace(points[:-1], points[1:], 6)])
     points = points[np.isfinite(points).all(1)]
     points = points[[line.axes.bbox.contains(*point) for point in points]].round().astype(int)
-    colour, reach = 255 * np.array(to_rgb(line.get_color())), round(line.get_linewidth() * line.figure.dpi / 144) + 1
+    size = max(line.get_linewidth(), line.get_markersize() * (line.get_marker() != "None"))
+    colour, reach = 255 * np.array(to_rgb(line.get_color())), round(size * line.figure.dpi / 144) + 1
     near = [image[y - reach : y + reach + 1, x - reach : x + reach + 1] for x, y in points]
-    return not near or line.get_alpha() or np.mean([np.abs(own - colour).max(-1).min() < 70 for own in near]) > 0.15
+    return bool(
+        not near or line.get_alpha() or np.mean([np.abs(own - colour).max(-1).min() < 70 for own in near]) > 0.15
+    )
