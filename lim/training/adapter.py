@@ -69,7 +69,8 @@ def save_adapter(wrapper: Any, base: Pretrained, folder: Path) -> None:
         config.base_model_name_or_path, config.revision = split_revision(base.name)[0], base.revision
     elif source.name and source.is_dir() and not source.is_relative_to(RUNS):
         config.base_model_name_or_path = str(source.resolve())
-    wrapper.save_pretrained(folder, save_embedding_layers=False)
+    own = {name: weight.detach().cpu() for name, weight in wrapper.named_parameters() if weight.requires_grad}
+    wrapper.save_pretrained(folder, state_dict=own, save_embedding_layers=False)
     (folder / "README.md").unlink(missing_ok=True)  # an empty model card
 
 

@@ -31,7 +31,7 @@ def model(tmp_path):
 @pytest.fixture
 def out(model, tmp_path, monkeypatch):
     """The folder of a run that was interrupted after two of its four trials."""
-    trial = retrieval._trial
+    trial = retrieval._Asker._ask
 
     def interrupted(loaded, asked, *rest):
         if asked.trial == 3:
@@ -40,7 +40,7 @@ def out(model, tmp_path, monkeypatch):
 
     monkeypatch.setattr("lim.instruments.findings.Findings.draw", lambda *_: [])
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(retrieval, "_trial", interrupted)
+        patch.setattr(retrieval._Asker, "_ask", interrupted)
         lim.retrieve(model, out=tmp_path / "out", **SIZE)
     assert len(list((tmp_path / "out" / ".unfinished").rglob("*.zip"))) == 2
     return tmp_path / "out"
@@ -49,8 +49,10 @@ def out(model, tmp_path, monkeypatch):
 @pytest.fixture
 def asked(out, monkeypatch):
     """The trials that are put to the model after the interruption."""
-    trial, numbers = retrieval._trial, []
-    monkeypatch.setattr(retrieval, "_trial", lambda *arguments: numbers.append(arguments[1].trial) or trial(*arguments))
+    trial, numbers = retrieval._Asker._ask, []
+    monkeypatch.setattr(
+        retrieval._Asker, "_ask", lambda *arguments: numbers.append(arguments[1].trial) or trial(*arguments)
+    )
     return numbers
 
 

@@ -34,7 +34,8 @@ def assert_same(found, expected):
 
 
 @pytest.mark.parametrize("name", WORK)
-def test_another_device_gives_the_processors_numbers(run, name):
+def test_another_device_gives_the_processors_numbers(run, name, monkeypatch):
+    monkeypatch.setattr("lim.training.adapter.save_state", lambda *_: None)  # torch cannot save a lazy tensor
     expected = run(WORK[name])
     with on_lazy_device():
         assert_same(run(WORK[name]), expected)

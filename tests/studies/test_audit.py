@@ -52,7 +52,7 @@ def test_one_page_compares_models_makes_no_request_and_keeps_names_as_text(tmp_p
 
 def test_an_interrupted_audit_resumes_but_not_with_other_weights(tmp_path, monkeypatch):
     monkeypatch.setattr("lim.report.audit.write_audit", lambda *arguments: None)
-    model, trial, budget = small_causal("gpt2"), retrieve._trial, [100]
+    model, trial, budget = small_causal("gpt2"), retrieve._Asker._ask, [100]
     unbroken = lim.audit(model, tokenizer=TOKENIZER, **SMALL)
 
     def limited(*arguments):
@@ -65,7 +65,7 @@ def test_an_interrupted_audit_resumes_but_not_with_other_weights(tmp_path, monke
         budget[0] = trials
         return lim.audit(model, tokenizer=TOKENIZER, out=tmp_path, **SMALL)
 
-    monkeypatch.setattr(retrieve, "_trial", limited)
+    monkeypatch.setattr(retrieve._Asker, "_ask", limited)
     with pytest.raises(KeyboardInterrupt):
         audit(model, 11)
     assert [path.name for path in tmp_path.iterdir()] == [".unfinished"]
