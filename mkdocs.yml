@@ -11,7 +11,13 @@ plugins:
   - mkdocstrings:
       handlers:
         python:
-          options: {show_root_heading: true, show_root_full_path: false, show_source: false, show_if_no_docstring: true, heading_level: 3}
+          options:
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            show_if_no_docstring: true
+            heading_level: 3
+            docstring_options: {warnings: false}  # one entry may explain several arguments
 validation:
   links: {anchors: warn, unrecognized_links: warn, absolute_links: warn}
   nav: {omitted_files: warn}

@@ -30,8 +30,8 @@ def collect(results: Path, folder: Path) -> None:
         for name, caption in captions.items():
             record = read_provenance(record_file(results / "figures" / f"{name}.png"))
             tables = {role: f"tables/{Path(path).name}" for role, (path,) in record["inputs"].items()}
-            for table in tables.values():
-                pd.read_parquet(results / table).to_parquet(draft / table, compression="zstd")
+            for file in tables.values():
+                pd.read_parquet(results / file).to_parquet(draft / file, compression="zstd")
             figures[name] = {"caption": caption, "tables": tables} | {
                 key: record["settings"][key] for key in ("plot", "arguments")
             }

@@ -20,7 +20,7 @@ def write_latex(table: pd.DataFrame, path: Path) -> None:
     """It needs the packages booktabs and longtable. Measurements get three digits."""
 
     def cell(value: object) -> str:
-        if pd.isna(value) is True:  # type: ignore[call-overload]
+        if pd.isna(value) is True:
             return ""
         if isinstance(value, float):
             return (

@@ -81,7 +81,8 @@ def _covers(front: Line2D, behind: Line2D, reach: float) -> bool:
 def fit_text(figure: Figure, legends_below: bool) -> None:
     """Wrap titles and labels, slant crowded ticks, and move legends off the data."""
     renderer, engine = FigureCanvasAgg(figure).get_renderer(), figure.get_layout_engine()
-    for owner in (figure, *figure.subfigs):
+    owners: list[Any] = [figure, *figure.subfigs]
+    for owner in owners:
         for text in owner.texts:
             _wrap(text, 0.97 * owner.bbox.width, renderer)
     for legend in [*figure.legends] * legends_below:
@@ -132,7 +133,7 @@ def _slant(axes: Axes, renderer: Any) -> None:
             label.set(rotation=60, ha="right", va="center", rotation_mode="anchor")
 
 
-def _is_clear(legend: Legend, corner: str, axes: Axes, renderer: Any) -> bool:
+def _is_clear(legend: Legend, corner: Any, axes: Axes, renderer: Any) -> bool:
     legend.set_loc(corner)
     box = legend.get_window_extent(renderer)
     inside = box.width < axes.bbox.width and box.height < axes.bbox.height
