@@ -17,8 +17,8 @@ from tests.support.workflow import ROOT, call, jobs, lim, snakemake
 
 pytestmark = pytest.mark.workflow
 DERIVED = {"table", "figure", "diagram", "page", "audit"}
-#: An audit has gained an anchored profile and a trace.
-ADDED = {"conductance", "trace"}
+#: An audit has gained an anchored profile and a trace, and the smoke preset an adapter.
+ADDED = {"conductance", "trace", "untuned", "tune"}
 
 
 @pytest.fixture(params=equivalent.RELEASES, ids=lambda release: release.name)

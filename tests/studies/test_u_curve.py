@@ -61,7 +61,7 @@ def test_a_control_that_is_not_like_the_recipe_decides_nothing(plant, control, r
     assert reason in table.reason["shuffled targets"] and "below its ceiling" in table.reason["at the ceiling"]
     with house_style():
         panels = draw(u_table({"evaluate": runs}), ["gpt2"]).figure.axes
-    assert ["Did not learn" in axes.texts[0].get_text() for axes in panels] == [False, "learn" in reason, False, False]
+    assert ["did not learn" in axes.get_title("left") for axes in panels] == [False, "learn" in reason, False, False]
 
 
 def test_only_seeds_without_a_sink_count_for_l3(plant):

@@ -31,8 +31,8 @@ def test_models_with_the_same_texts_have_each_in_one_column():
 
 @pytest.mark.parametrize(("stacked", "rows"), [(1, [2]), (2, [4, 5])])
 def test_a_model_with_fewer_texts_leaves_no_gaps(stacked, rows):
-    found = places({"many": "abcdefgh", "few": "abcdh"}, stacked)
-    assert [found[f"few: {text}"] for text in "abcdh"] == [[(row, column) for row in rows] for column in range(5)]
+    found = places({"many": "abcdefgh", "few": "abch"}, stacked)
+    assert [found[f"few: {text}"] for text in "abch"] == [[(row, column) for row in rows] for column in range(4)]
 
 
 def test_the_heatmaps_colour_bars_stay_apart_when_the_texts_take_two_rows():
