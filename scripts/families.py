@@ -6,7 +6,7 @@ Each instrument must give the values of plain passes without a cache, or refuse 
 import re
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import redirect_stderr, suppress
 from io import StringIO
 from pathlib import Path
@@ -170,18 +170,18 @@ CHECKS: dict[str, Callable[..., bool | str]] = {"retrieval": _retrieval, "recall
 CHECKS |= {"profile": _profile, "trace": _trace}
 
 
-def outcome(family: str) -> tuple[str, ...]:
-    """For each of `CHECKS`: "yes", "slowly", "refused" or "WRONG"."""
+def outcome(family: str, checks: Collection[str] = CHECKS) -> tuple[str, ...]:
+    """For each check: "yes", "slowly", "refused" or "WRONG"."""
     logging.set_verbosity_error()
     with redirect_stderr(StringIO()), warnings.catch_warnings(action="ignore"):
         if (built := tiny(family)) is None:
-            return (UNBUILT,) * len(CHECKS)
+            return (UNBUILT,) * len(checks)
         try:
             model = load_pretrained(built, _TOKENIZER)
         except LimError:
-            return ("refused",) * len(CHECKS)
+            return ("refused",) * len(checks)
         expected = [_expected(built, prompt) for prompt in _PROMPTS]
-        return tuple(_checked(model, name, expected) for name in CHECKS)
+        return tuple(_checked(model, name, expected) for name in checks)
 
 
 def _checked(model: Pretrained, name: str, expected: list[tuple[str, float]]) -> str:

@@ -43,7 +43,6 @@ def runs_table(inputs: Inputs) -> pd.DataFrame:
         changes, text = change_table(answers_of(before), answers_of(after)), perplexity_table(before, after)
         more = {
             "perplexity_change": text["change"][0],
-            "seconds": after.facts["seconds"],
             "tune_run": after.folder.name,
         }
         rows.append(changes.assign(**labels, **more)[[*labels, *changes, *more]])
