@@ -17,6 +17,7 @@ plugins:
             show_source: false
             show_if_no_docstring: true
             heading_level: 3
+            extensions: [griffe_sphinx]  # reads the `#:` comments on fields
             docstring_options: {warnings: false}  # one entry may explain several arguments
 validation:
   links: {anchors: warn, unrecognized_links: warn, absolute_links: warn}

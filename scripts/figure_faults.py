@@ -8,6 +8,8 @@ import numpy as np
 from matplotlib.colors import to_rgb
 from matplotlib.text import Text
 
+from lim.plots.layout import DOUBT, distinct_lines, panels_of
+
 SHARES = ("P(", "Accuracy", "Probability", "Conditional response", "Share of trials", "Share of asked", "Drop in")
 
 
@@ -36,7 +38,7 @@ def faults(figure: Any) -> list[str]:
         if box.overlaps(second) and not (one.get_rotation() % 90 and other.get_rotation() % 90):
             found.append(f"overlap: {one.get_text()!r} and {other.get_text()!r}")
 
-    shown = [axes for axes in figure.axes if axes.get_visible() and axes.axison and axes.get_label() != "<colorbar>"]
+    shown = panels_of(figure)
     for axes in shown:
         if len(shown) > 1 and not axes.has_data():
             found.append(f"empty: {axes.get_title('left')!r}")
@@ -44,7 +46,7 @@ def faults(figure: Any) -> list[str]:
         if beyond and axes.get_ylabel().replace("\n", " ").startswith(SHARES):
             found.append(f"beyond 1: {axes.get_title('left')!r}")
 
-    hatching = figure.findobj(lambda artist: artist.get_gid() == "doubt")
+    hatching = figure.findobj(lambda artist: artist.get_gid() == DOUBT)
     for artist in (*texts, *hatching):
         artist.set_alpha(0)
     bare = pixels(figure)
@@ -57,8 +59,7 @@ def faults(figure: Any) -> list[str]:
 
     whole = pixels(figure)
     for axes in shown:
-        lines = [line for line in axes.lines if len(line.get_xydata()) > 2 and line.get_linestyle() != "None"]
-        for line in lines if len(lines) <= 8 else ():
+        for line in distinct_lines(axes):
             if not _shows(line, whole):
                 found.append(f"hidden: {line.get_color()} in {axes.get_title('left')!r}")
     return found

@@ -12,7 +12,7 @@ import pandas as pd
 
 from lim.config.load import load_config
 from lim.report.page import cell
-from lim.stats.verdicts import OURS, overall, subject
+from lim.stats.verdicts import OURS, deciding_rows, subject
 from lim.store.paths import RESULTS
 from scripts.published import RECORD, collect, redraw
 
@@ -31,7 +31,8 @@ def shown_rows(folder: Path) -> pd.DataFrame:
     )
     chosen = []
     for name in claims:
-        chosen.append(max((part[part["claim"] == name] for part in parts), key=lambda rows: rows["model"].nunique()))
+        having = filter(len, (part[part["claim"] == name] for part in parts))
+        chosen.append(max(having, key=lambda rows: rows["model"].nunique()))
         if set(chosen[-1]["verdict"]) == {"untestable"}:
             chosen += _stand_ins(pd.concat(whole), name)
     return pd.concat(chosen).fillna(dict.fromkeys(_TEXT, ""))
@@ -51,9 +52,8 @@ def _stand_ins(rows: pd.DataFrame, claim: str) -> list[pd.DataFrame]:
 def verdict_table(folder: Path) -> str:
     lines = [("Id", "Claim", "Estimate", "95% interval", "Bar", "Verdict", "Scale", "Other models"), ("---",) * 8]
     for name, rows in shown_rows(folder).groupby("claim", sort=False):
-        (_, first), *others = rows.groupby(rows["model"].map(subject), sort=False)
-        word = overall(first["verdict"])
-        row = first[first["verdict"] == word].iloc[0]
+        (model, row), *others = deciding_rows(rows).items()
+        first = rows[rows["model"].map(subject) == model]
         which = [row[column].replace("_", " ") for column in ("task", "part") if first[column].nunique() > 1]
         lines.append(
             (
@@ -62,9 +62,9 @@ def verdict_table(folder: Path) -> str:
                 cell(row["estimate"]) + (f" ({', '.join(which)})" if which else ""),
                 f"{cell(row['low'])} to {cell(row['high'])}" if cell(row["low"]) else "",
                 row["bar"],
-                f"**{word}**",
-                f"{_short(row['model'])}: {row['scale']}".replace("t-interval over ", ""),
-                "; ".join(f"{_short(model)}: {overall(own['verdict'])}" for model, own in others),
+                f"**{row['verdict']}**",
+                f"{_short(row['model'])}: {row['scale']}".replace("t-interval over ", "").strip(": "),
+                "; ".join(f"{_short(other)}: {own['verdict']}" for other, own in others),
             )
         )
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)

@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pandas as pd
+from matplotlib.collections import QuadMesh
 from PIL import Image
 
 from lim.plots.style import house_style, save
@@ -17,6 +18,7 @@ from scripts.figure_faults import faults
 
 RECORD = "provenance.json"
 _LARGEST_CSV = 150_000
+_TABLES = ("claims.csv", "runs*.csv", "ablation_tests.csv")
 
 
 def collect(results: Path, folder: Path) -> None:
@@ -24,7 +26,7 @@ def collect(results: Path, folder: Path) -> None:
     captions, figures = read_provenance(record_file(results / "report.html"))["settings"]["captions"], {}
     with whole_folder(folder) as draft:
         (draft / "tables").mkdir()
-        for name in ("claims.csv", "runs*.csv", "ablation_tests.csv"):
+        for name in _TABLES:
             for table in (results / "tables").glob(name):
                 shutil.copy(table, draft)
         for name, caption in captions.items():
@@ -51,14 +53,11 @@ def collect(results: Path, folder: Path) -> None:
 def redraw(folder: Path) -> list[str]:
     """Write the figures with their plotted values, and a page that lists them. Return their faults."""
     record, part = json.loads((folder / RECORD).read_text(encoding="utf-8")), folder.name
-    tables = ", ".join(
-        f"[{file.name}]({file.name})"
-        for name in ("claims", "runs*", "ablation_tests")
-        for file in sorted(folder.glob(f"{name}.csv"))
-    )
+    tables = ", ".join(f"[{file.name}]({file.name})" for name in _TABLES for file in sorted(folder.glob(name)))
+    made = f"Made on {record['created']} at commit {', '.join(record['commits'])} ([record]({RECORD}))."
     page = [
         f"# The study's part `{part}`",
-        f"Made on {record['created']} at commit {', '.join(record['commits'])} ([record]({RECORD})). "
+        f"{made} {record.get('note', '')}".strip(),
         f"[Findings](../../findings.md) says what it shows. Tables: {tables}.",
     ]
     found = []
@@ -69,19 +68,13 @@ def redraw(folder: Path) -> list[str]:
             save(drawing, Path(temporary), name, f"Preset study-{part}.")
             found += [f"{part}/{name}: {fault}" for fault in faults(drawing.figure)]
             picture = Image.open(Path(temporary, f"{name}.png")).convert("RGB")
-            picture.quantize(method=Image.Quantize.FASTOCTREE).save(
-                folder / f"{name}.png", optimize=True
-            )  # a third of the space
+            if not drawing.figure.findobj(QuadMesh):  # a third of the space, but it would band a colour scale
+                picture = picture.quantize(method=Image.Quantize.FASTOCTREE)
+            picture.save(folder / f"{name}.png", optimize=True)
             sources = list(about["tables"].values())
             if (values := Path(temporary, f"{name}.csv")).stat().st_size <= _LARGEST_CSV:
                 sources.insert(0, Path(shutil.copy(values, folder)).name)
             links = ", ".join(f"[{Path(file).name}]({file})" for file in sources)
             page += [f"## `{name}`", f"{about['caption']} Numbers: {links}.", f"![{about['caption']}]({name}.png)"]
-    for name in sorted({file.stem for file in folder.glob("*.png")} - record["figures"].keys()):
-        page += [
-            f"## `{name}`",
-            "An earlier version of lim drew this, and its table is not kept.",
-            f"![{name}]({name}.png)",
-        ]
     (folder / "README.md").write_text("\n\n".join(page) + "\n", encoding="utf-8")
     return found

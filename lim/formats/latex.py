@@ -1,5 +1,6 @@
 """Tables and captions for a paper, in which users' text stays text."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -13,7 +14,17 @@ _ESCAPES |= {"[": "{[}", "*": "{*}"}
 
 
 def escaped(text: str) -> str:
-    return " ".join(text.split()).translate(str.maketrans(_ESCAPES))
+    text = " ".join(text.split()).translate(str.maketrans(_ESCAPES))
+    return re.sub(r"-(?=-)", "-{}", re.sub(r"(?<!\w)'(.*?)'(?!\w)", r"`\1'", text))
+
+
+def _number(value: float) -> str:
+    if np.isinf(value):
+        return "-" * (value < 0) + r"\infty"
+    if 0 < abs(value) < 1e-4:
+        digits, power = f"{value:.2e}".split("e")
+        return rf"{digits}\times10^{{{int(power)}}}"
+    return f"{value:.0f}" if abs(value) >= 999.5 else np.format_float_positional(value, 3, False, False, "-")
 
 
 def write_latex(table: pd.DataFrame, path: Path) -> None:
@@ -22,12 +33,8 @@ def write_latex(table: pd.DataFrame, path: Path) -> None:
     def cell(value: object) -> str:
         if pd.isna(value) is True:
             return ""
-        if isinstance(value, float):
-            return (
-                f"${value:.0f}$"
-                if abs(value) >= 999.5
-                else f"${np.format_float_positional(value, 3, False, False, '-')}$"
-            )
+        if isinstance(value, float) or (isinstance(value, int) and value < 0):
+            return f"${_number(value)}$"
         return escaped(str(value))
 
     def row(cells: Iterable[object]) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.collections import LineCollection
+from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
@@ -48,15 +48,22 @@ def drop_empty_panels(figure: Figure) -> list[str]:
     return [f"Left out ({'; '.join(filter(None, own)) or 'a panel'}): {why}" for why, own in titles.items()]
 
 
+def distinct_lines(axes: Axes) -> list[Line2D]:
+    """The curves that a reader must be able to tell apart."""
+    lines = [line for line in axes.lines if len(line.get_xydata()) > 2 and line.get_linestyle() != "None"]  # type: ignore[arg-type]
+    return lines if len(lines) <= _FEW_LINES else []
+
+
 def uncover_lines(figure: Figure) -> bool:
     """Draw a line wider than the one that would hide it. Return whether there was any."""
     found = False
     for axes in panels_of(figure):
-        lines = [line for line in axes.lines if len(line.get_xydata()) > 2 and line.get_linestyle() != "None"]  # type: ignore[arg-type]
-        lines = sorted(lines, key=Line2D.get_zorder)[::-1] if len(lines) <= _FEW_LINES else []
-        for front, behind in combinations(lines, 2):
+        for line in distinct_lines(axes):
+            line.set_zorder(line.get_zorder() + 0.05 * line.is_dashed())  # what lies behind shows through its gaps
+        for front, behind in combinations(sorted(distinct_lines(axes), key=Line2D.get_zorder)[::-1], 2):
             if front.get_color() != behind.get_color() and _covers(front, behind, np.ptp(axes.get_ylim()) / 100):
-                behind.set_linewidth(max(behind.get_linewidth(), front.get_linewidth() + 1.4))
+                more = 0.5 if behind.is_dashed() else 1.4  # dashes grow with the width, and so fall out of step
+                behind.set_linewidth(max(behind.get_linewidth(), front.get_linewidth() + more))
                 if _points(behind).shape[1] == 1:
                     behind.set_markersize(front.get_markersize() + 3)
                 found = True
@@ -137,14 +144,16 @@ def _is_clear(legend: Legend, corner: Any, axes: Axes, renderer: Any) -> bool:
     legend.set_loc(corner)
     box = legend.get_window_extent(renderer)
     inside = box.width < axes.bbox.width and box.height < axes.bbox.height
-    return inside and not any(path.intersects_bbox(box.padded(6), filled=False) for path in _strokes(axes))
+    return inside and not any(path.intersects_bbox(box.padded(6), filled) for path, filled in _shapes(axes))
 
 
-def _strokes(axes: Axes) -> Iterator[Path]:
+def _shapes(axes: Axes) -> Iterator[tuple[Path, bool]]:
+    """Lines, error bars and bands, each with whether it is filled."""
     for line in axes.lines:
-        yield line.get_transform().transform_path(line.get_path())
-    for bars in (one for one in axes.collections if isinstance(one, LineCollection)):
-        yield from map(bars.get_transform().transform_path, bars.get_paths())
+        yield line.get_transform().transform_path(line.get_path()), False
+    for own in axes.collections:
+        for path in own.get_paths() if isinstance(own, LineCollection | PolyCollection) else ():
+            yield own.get_transform().transform_path(path), isinstance(own, PolyCollection)
 
 
 def _again(legend: Legend, owner: Any, room: float, renderer: Any, **place: Any) -> None:

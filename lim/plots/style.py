@@ -105,9 +105,13 @@ def label(axes: Axes, title: str, x: str, y: str, *, whole_x: bool = True) -> No
 
 def band(axes: Axes, table: pd.DataFrame, x: str, y: str, **line: Any) -> None:
     """A line, with the table's `low` and `high` as a band."""
-    alone: dict[str, Any] = {"marker": "o"} if table[y].count() == 1 else {}  # one point makes no line
+    alone: dict[str, Any] = {}
+    if table[y].count() == 1:  # one point makes no line, so a dashed one is hollow
+        alone = {"marker": "o"} | ({"markerfacecolor": "white"} if line.get("linestyle") == "--" else {})
     (drawn,) = axes.plot(table[x], table[y], **alone | line)
-    if table["low"].notna().any():
+    if alone:
+        axes.vlines(table[x], table["low"], table["high"], color=drawn.get_color(), linewidth=0.8)
+    elif table["low"].notna().any():
         axes.fill_between(table[x], table["low"], table["high"], color=drawn.get_color(), alpha=0.18, linewidth=0)
 
 

@@ -13,10 +13,10 @@ from lim.report.findings import SHOWN_IN, judged, main_findings
 from lim.report.gauges import Gauge, gauges
 from lim.report.lineage import lineage
 from lim.report.page import cell, render
-from lim.stats.verdicts import OURS, overall, subject
+from lim.stats.verdicts import OURS, deciding_rows
 
 _COLUMNS = ["part", "model", "task", "condition", "estimate", "95% interval", "bar", "verdict", "reason"]
-#: More of a claim's estimates than this are only in its table.
+#: More of a claim's estimates than this are only in its table. Those that hold are the first to be left out.
 _MOST_DRAWN = 8
 
 
@@ -24,11 +24,12 @@ _MOST_DRAWN = 8
 class _Claim:
     id: str
     statement: str
-    #: The models that reach each verdict under the default condition.
+    #: The models that reach each verdict.
     verdicts: dict[str, list[str]]
     scales: list[str]
     rows: pd.DataFrame
     gauges: list[Gauge]
+    undrawn: int
 
 
 @dataclass(frozen=True)
@@ -74,10 +75,9 @@ def preset_report(preset: str, figures: Mapping[Path, str], claims: Path, diagra
 
 def _claim(name: str, rows: pd.DataFrame) -> _Claim:
     verdicts, headline = defaultdict(list), judged(rows)
-    models = headline["model"].fillna("").map(subject)
-    # A part that names no model, such as one that the preset lacks, counts for every model.
-    for model in list(filter(None, models.unique())) or [""]:
-        verdicts[overall(headline.loc[models.isin([model, ""]), "verdict"])].append(model)
+    for model, row in deciding_rows(headline).items() if len(headline) else ():
+        usual = row["headline"] or name.startswith(OURS)
+        verdicts[row["verdict"]].append(model if usual else f"{model} ({row['condition']})")
     shown = rows.sort_values("headline", ascending=False, kind="stable").copy()
     bounds = zip(shown["low"], shown["high"], strict=True)
     shown["95% interval"] = [f"{cell(low)} to {cell(high)}" if cell(low) else "" for low, high in bounds]
@@ -87,8 +87,10 @@ def _claim(name: str, rows: pd.DataFrame) -> _Claim:
     ]
     scales = [scale for scale in dict.fromkeys(map(cell, headline["scale"])) if scale]
     used = [column for column in _COLUMNS if any(map(cell, shown[column]))]
-    drawn = gauges(headline if len(headline) else rows)[:_MOST_DRAWN]
-    return _Claim(name, rows["statement"].iloc[0], dict(verdicts) if len(headline) else {}, scales, shown[used], drawn)
+    every = gauges(headline) or gauges(rows)
+    kept = sorted(every, key=lambda gauge: gauge.verdict == "holds")[:_MOST_DRAWN]
+    drawn = sorted(kept, key=every.index)
+    return _Claim(name, rows["statement"].iloc[0], dict(verdicts), scales, shown[used], drawn, len(every) - len(drawn))
 
 
 def _facts(record: Mapping[str, Any]) -> dict[str, Any]:

@@ -78,6 +78,15 @@ def subject(model: str) -> str:
     return model.partition(" vs ")[0]
 
 
+def deciding_rows(rows: pd.DataFrame) -> dict[str, pd.Series]:
+    """Of one claim, each model's first row that has its overall verdict. A row that names no model counts for all."""
+    models, found = rows["model"].fillna("").map(subject), {}
+    for model in list(filter(None, models.unique())) or [""]:
+        own = rows[models.isin([model, ""])]
+        found[model] = own[own["verdict"] == overall(own["verdict"])].iloc[0]
+    return found
+
+
 @dataclass(frozen=True)
 class Row:
     """One line of `claims.csv`."""

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
-from lim.formats.latex import write_latex
+from lim.formats.latex import escaped, write_latex
 from lim.plots.style import Drawing, house_style, label, nothing_to_show, panels, save
 from scripts import published
 from scripts.figure_faults import faults
@@ -57,3 +57,7 @@ def test_text_stays_text_in_latex(tmp_path):
     lines = (tmp_path / "table.tex").read_text().splitlines()
     assert (lines[0], lines[2]) == (r"\begin{longtable}{lrr}", r"a\_b & p & n \\")
     assert lines[5:7] == [r"{[}\textbackslash{}input\{x\}] 5\% \& \$ & $0.000123$ & 1 \\", r" & $-1235$ & 20 \\"]
+    assert escaped("the model's 'a b' with --flag") == "the model's `a b' with -{}-flag"
+    write_latex(pd.DataFrame({"p": [1.234e-200, -float("inf")], "n": [-3, 3]}), tmp_path / "table.tex")
+    lines = (tmp_path / "table.tex").read_text().splitlines()
+    assert lines[5:7] == [r"$1.23\times10^{-200}$ & $-3$ \\", r"$-\infty$ & 3 \\"]

@@ -2,6 +2,7 @@ import pytest
 
 from lim.report.findings import main_findings
 from lim.report.gauges import gauges
+from lim.report.preset import _claim
 from lim.stats.intervals import Estimate
 from lim.stats.verdicts import Bar, above, at_least, below, claims_table, judge
 
@@ -14,8 +15,24 @@ def test_a_finding_follows_the_headline_rows():
     rows = [row("a", 9, headline=False, condition="sampled"), row("a", 1.0, scale="3 seeds"), row("b", 2.0)]
     (found,) = main_findings(claims_table(rows))
     assert (found.claim, found.answer, found.scale) == ("M2", "No.", "3 seeds")
-    assert found.evidence == "In a, it does so 1 times as often as chance (95% interval 0.9 to 1.1). In b: yes."
+    assert found.evidence == (
+        "In a, it does so 1 times as often as chance (95% interval 0.9 to 1.1; the claim needs >= 1.25). In b: yes."
+    )
     assert not list(main_findings(claims_table([row("a", 2, untestable="did not learn")])))
+
+
+def test_another_condition_answers_only_where_it_is_the_only_one():
+    lacking = judge("M2", "start", "", at_least(1.25), untestable="the preset lacks the run")
+    low, high = (row("a", value, headline=False, condition=f"share={value}") for value in (1, 3))
+    (found,) = main_findings(table := claims_table([lacking, high]))
+    assert (found.answer, found.scale, _claim("M2", table).verdicts) == ("Yes.", "share=3", {"holds": ["a (share=3)"]})
+    assert not list(main_findings(table := claims_table([lacking, low, high])))
+    assert len(_claim("M2", table).gauges) == 2
+
+
+def test_a_failing_row_is_drawn_however_many_hold():
+    claim = _claim("M2", claims_table([*(row(f"model {n}", 2) for n in range(9)), row("last", 1)]))
+    assert (claim.gauges[-1].verdict, len(claim.gauges), claim.undrawn) == ("fails", 8, 2)
 
 
 def test_a_gauge_shows_its_verdict():

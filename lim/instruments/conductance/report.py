@@ -43,7 +43,8 @@ def summary(run: Stored, _tables: dict[str, pd.DataFrame]) -> list[str]:
     recency = shares.loc[shares["measure"] == "recency", "share"].tolist()[: max(1, model.layers - 1)]
     found = (
         f"The last fifth of a {model.window}-{run.settings.windows.unit} window gets {recency[0]:.0%} of the "
-        f"conductance in layer 1 and {recency[-1]:.0%} in layer {len(recency)}."
+        f"conductance in layer 1 and {recency[-1]:.0%} in layer {len(recency)}. Conductance is the part of a "
+        "prediction that flows through a token in a layer."
     )
     doubt = f"Treat that with care: only {windows['converged'].sum()} of {len(windows)} windows converged."
     return [found, doubt] if windows["converged"].mean() < MIN_CONVERGED else [found]

@@ -184,7 +184,8 @@ def _shape_sentences(model: str, accuracy: Row, log_p: list[Row], tokens: pd.Ser
     ]
     if accuracy["worst"] == accuracy["best"]:
         return [*sentences, "No position has a lower accuracy than another."]
-    worst = f"The worst position is {accuracy['worst_position']} of {accuracy['items']}, at {accuracy['worst']:.0%}"
+    worst = f"The worst position is {accuracy['worst_position']} of {accuracy['items']}"
+    worst += f", where accuracy is {accuracy['worst']:.0%}"
     return [*sentences, f"{worst}{', which may be chance' if accuracy['shape'] in _FLAT else ''}."]
 
 

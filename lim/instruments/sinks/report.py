@@ -38,4 +38,5 @@ def describe_sinks(sinks: pd.DataFrame, threshold: float) -> str:
         found = f"Attention sinks (alpha above {threshold:g}): {len(passed)} of {len(sinks)} heads, {where}."
     else:
         found = f"No head is an attention sink at {threshold:g}; the highest alpha is {sinks['alpha'].max():.2f}."
+    found += " Alpha is a head's mean attention to the first token."
     return f"{found} Of all heads and samples, {sinks['share_above'].mean():.0%} give the first token more than 0.3."

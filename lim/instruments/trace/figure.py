@@ -10,10 +10,11 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
+from lim.instruments.conductance.word_scores import MIN_CONVERGED
 from lim.instruments.retrieval.summary import TASK_NAMES
 from lim.instruments.trace import REGIONS
 from lim.instruments.trace.measures import CURVE, moving_layers
-from lim.plots.style import PALETTE, Drawing, band, label, nothing_to_show, panels
+from lim.plots.style import PALETTE, Drawing, band, in_doubt, label, nothing_to_show, panels
 
 _TITLE = "Where the answer travels"
 _NAMES = ("Answer", "Between", "Question", "Last token")
@@ -33,6 +34,7 @@ def draw(
         nothing_to_show(axes[0, 0], "No model could be traced.")
         return Drawing(figure, trace)
     keys, blocks = ["model", *CURVE], {}
+    rough = _converged(trace_effects, keys) < MIN_CONVERGED
     for labels, shares in trace.groupby(keys, sort=False):
         others = (trace_outcomes, trace_effects, trace_heads, trace_patching)
         blocks[labels] = list(_panels(shares, *(table[(table[keys] == list(labels)).all(axis=1)] for table in others)))
@@ -40,15 +42,24 @@ def draw(
     figure = Figure(figsize=(3.1 * _COLUMNS, 2.7 * sum(rows) + 0.3 * len(rows) + 0.3), layout="constrained")
     figure.suptitle(_TITLE)
     parts = figure.subfigures(len(blocks), 1, squeeze=False, height_ratios=rows)[:, 0]
-    for part, count, ((model, task, length, _), block) in zip(parts, rows, blocks.items(), strict=True):
+    for part, count, (labels, block) in zip(parts, rows, blocks.items(), strict=True):
+        model, task, length, _ = labels
         part.suptitle(f"{model}: {TASK_NAMES[task]}, {length:,} tokens", fontsize="large", fontweight="normal")
         for number, panel in enumerate(block, 1):
-            panel(part.add_subplot(count, -(-len(block) // count), number))
+            panel(axes := part.add_subplot(count, -(-len(block) // count), number))
+            if rough[labels]:
+                in_doubt(axes)
     prompts = trace_effects["n"].sum()
     converged = round((trace_effects["converged"] * trace_effects["n"]).sum())
     note = "The effect is how far the right answer moves the logits from where another answer leaves them. "
     note += f"{converged} of {prompts} traces converged. Bands and bars are 95% intervals over trials. "
+    note += f"Hatched: under {MIN_CONVERGED:.0%} converged, so do not trust it. " * bool(rough.any())
     return Drawing(figure, trace, note + "Grey: the layers in which the answer leaves its place.")
+
+
+def _converged(effects: pd.DataFrame, keys: list[str]) -> pd.Series:
+    sums = effects.assign(done=effects["converged"] * effects["n"]).groupby(keys)[["done", "n"]].sum()
+    return sums["done"] / sums["n"]
 
 
 def _panels(

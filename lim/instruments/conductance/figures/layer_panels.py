@@ -24,6 +24,7 @@ from lim.plots.style import (
 )
 
 LAST_LAYER = "The last layer reaches the logit only at the last position, so its profile holds by construction."
+CROSSES = "Crosses: r corrected for noise."
 _PAIRS = {"natural": "natural texts", "scrambled": "scrambled and natural"}
 _MOST_COLUMNS = 4
 #: More texts than this would make a picture too large to read; the tables have them all.

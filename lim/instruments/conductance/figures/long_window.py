@@ -42,4 +42,6 @@ def draw(long_window: pd.DataFrame) -> Drawing:
             nothing_to_show(classes, "No tagged words.")
         panel.layer_key(figure, block[0], int(rows["layer"].max()))
     profiles = long_window[long_window["analysis"] == "profiles"]
-    return Drawing(figure, long_window, panel.sample_note(profiles, panel.interval_note(profiles), panel.LAST_LAYER))
+    crosses = panel.CROSSES * bool((long_window["analysis"] == "text_consistency").any())
+    note = panel.sample_note(profiles, panel.interval_note(profiles), crosses, panel.LAST_LAYER)
+    return Drawing(figure, long_window, note)

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from lim.instruments.conductance.figures.layer_panels import (
+    CROSSES,
     LAST_LAYER,
     by,
     consistency_lines,
@@ -24,6 +25,4 @@ def draw(text_consistency: pd.DataFrame) -> Drawing:
     figure, grid = panels(TITLE, 1, len(models), size=(3.6, 3.0), sharey=True)
     for axes, (model, rows) in zip(grid[0], models, strict=True):
         consistency_lines(axes, rows, f"{model}\n{trust(rows)}")
-    return Drawing(
-        figure, table, sample_note(table, interval_note(table), "Crosses: r corrected for noise.", LAST_LAYER)
-    )
+    return Drawing(figure, table, sample_note(table, interval_note(table), CROSSES, LAST_LAYER))

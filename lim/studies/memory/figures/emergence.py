@@ -27,7 +27,8 @@ def draw(points: pd.DataFrame, experiment: str, note: str = "") -> Drawing:
         if axes.get_legend_handles_labels()[0]:
             axes.legend()
     more = "Layer panels: conductance at the first or last fifth of the list, as the response begins." * bool(profiled)
-    return Drawing(figure, pd.concat(plotted, ignore_index=True), sample_note(points, more, doubt_note(points), note))
+    notes = ("Whether a run learned is judged at its last step.", more, doubt_note(points), note)
+    return Drawing(figure, pd.concat(plotted, ignore_index=True), sample_note(points, *notes))
 
 
 def _layers(axes: Axes, points: pd.DataFrame, name: str) -> pd.DataFrame:

@@ -34,6 +34,6 @@ def draw(points: pd.DataFrame, experiment: str, note: str = "") -> Drawing:
     more = (
         "Absolute scores for the response's first item, from a zero baseline. The last layer reads only the last token."
     )
-    return Drawing(
-        figure, pd.concat(plotted, ignore_index=True), sample_note(points, more, doubt_note(pd.concat(plotted)), note)
-    )
+    shown = pd.concat(plotted, ignore_index=True)
+    sample = shown.assign(trials=shown["profiled"].astype(int))
+    return Drawing(figure, shown, sample_note(sample, more, doubt_note(shown), note))

@@ -120,19 +120,23 @@ class Sheet:
         width = 0.84 / tests["model"].nunique()
         for index, (model, rows) in enumerate(tests.groupby("model", sort=False)):
             x = rows["ablation"].map(kinds.index) - 0.42 + (index + 0.5) * width
-            errors = np.abs(rows[["low", "high"]].to_numpy().T - rows["drop"].to_numpy())
-            hatch = None if rows["sinks"].all() else "////"
-            bars = axes.bar(x, rows["drop"], width, color=self.colour(model), yerr=errors, hatch=hatch, edgecolor="w")
+            errors = np.abs(rows[["low", "high"]].clip(-1, 1).to_numpy().T - rows["drop"].to_numpy())
+            look: dict[str, Any] = {"hatch": None if rows["sinks"].all() else "////", "edgecolor": "w", "ecolor": GREY}
+            bars = axes.bar(x, rows["drop"], width, color=self.colour(model), yerr=errors, **look)
             axes.bar_label(bars, rows["stars_holm"], fontsize="small", rotation=90, padding=3)
         axes.axhline(0, color=GREY, linewidth=0.8)
         axes.set_xticks(range(len(kinds)), [ABLATION_NAMES[kind] for kind in kinds], fontsize="small")
         axes.margins(y=0.2)
         axes.set_ylim(min(axes.get_ylim()[0], -0.005), max(axes.get_ylim()[1], 0.05))
         axes.set_yticks([tick for tick in axes.get_yticks()[1:-1] if abs(tick) <= 1])  # the room above is for stars
+        axes.spines.left.set_bounds(*np.clip(axes.get_ylim(), -1, 1))
         self.record(axes, tests)
 
     def finish(self, sample: pd.DataFrame, *notes: str) -> Drawing:
         """Add the legend, and a note of the size of `sample`."""
+        if {"greedy", "intact"} <= self._legend.keys():  # they look alike
+            del self._legend["greedy"]
+            self._legend["greedy, intact"] = self._legend.pop("intact")
         models_first = sorted(self._legend, key=lambda name: name not in self.colours)
         handles = [self._legend[name] for name in models_first]
         self.figure.legend(handles, models_first, loc="outside right center", handlelength=2.4)

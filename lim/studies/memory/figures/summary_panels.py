@@ -15,11 +15,11 @@ SUMMARIES: dict[str, tuple[str, str, tuple[float, str] | None]] = {
     "mean_accuracy": ("Accuracy", "Share of asked items given", None),
     "primacy": ("Primacy", "First recalls at the start / chance", (1, "chance")),
     "recency": ("Recency", "First recalls at the end / chance", (1, "chance")),
-    "u_depth": ("Depth of the U", "Lower end less the middle", (0.02, "bar")),
-    "pooled_u_depth": ("Depth of the U, pooled scoring", "Lower end less the middle", (0.02, "bar")),
+    "u_depth": ("Depth of the U", "Lower end less the middle", (0.02, "claim")),
+    "pooled_u_depth": ("Depth of the U, pooled scoring", "Lower end less the middle", (0.02, "claim")),
     "middle_peak": ("Peak in the middle", "Middle less the higher end", (0, "flat")),
     "highest_alpha": ("Strongest head", "Attention to the first token", (0.8, "sink")),
-    "drop": ("Ablation", "Drop in accuracy", (0.02, "bar")),
+    "drop": ("Ablation", "Drop in accuracy", (0.02, "claim")),
 }
 _SERIES = {
     "greedy": (PALETTE[6], "o"),
@@ -86,4 +86,5 @@ def sample_note(points: pd.DataFrame, *more: str) -> str:
     counts = " or ".join(map(str, sorted(points["seeds"].unique())))
     size = f"Lists of {lengths} items; {trials} unseen test lists; {counts} seed{'s' * int(seeds > 1)}."
     failed = "" if points["learned"].all() else "Hollow markers and dashed lines: did not learn, in one seed or more."
-    return " ".join(filter(None, [size, f"Bands and bars: 95% {interval_method(seeds)}.", failed, *more]))
+    exact = "Exact: the model's probabilities at the first step." * bool((points["decoding"] == "exact").any())
+    return " ".join(filter(None, [size, f"Bands and bars: 95% {interval_method(seeds)}.", exact, failed, *more]))
