@@ -43,7 +43,11 @@ parts:
     profiles: {models: [gpt2]}
   models:
     run: []
-    profiles: {long_window: null, random_twins: {models: []}}
+    profiles:
+      long_window: null
+      random_twins: {models: []}
+      # A text fewer than the whole preset takes, so that the part ends within 90 minutes.
+      budgets: {EleutherAI/gpt-neo-125m: {texts: 3}, HuggingFaceTB/SmolLM2-135M: {texts: 3}}
   gpt2_anchored:
     run: []
     profiles:
