@@ -46,8 +46,8 @@ parts:
     profiles:
       long_window: null
       random_twins: {models: []}
-      # A text fewer than the whole preset takes, so that the part ends within 90 minutes.
-      budgets: {EleutherAI/gpt-neo-125m: {texts: 3}, HuggingFaceTB/SmolLM2-135M: {texts: 3}}
+      # Fewer texts than the whole preset takes, so that the part ends within 90 minutes.
+      budgets: {EleutherAI/gpt-neo-125m: {texts: 3}, HuggingFaceTB/SmolLM2-135M: {texts: 2}}
   gpt2_anchored:
     run: []
     profiles:
