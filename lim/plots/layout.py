@@ -61,7 +61,7 @@ def uncover_lines(figure: Figure) -> bool:
         for line in distinct_lines(axes):
             line.set_zorder(line.get_zorder() + 0.05 * line.is_dashed())  # what lies behind shows through its gaps
         for front, behind in combinations(sorted(distinct_lines(axes), key=Line2D.get_zorder)[::-1], 2):
-            if front.get_color() != behind.get_color() and _covers(front, behind, np.ptp(axes.get_ylim()) / 100):
+            if front.get_color() != behind.get_color() and _covers(front, behind):
                 more = 0.5 if behind.is_dashed() else 1.4  # dashes grow with the width, and so fall out of step
                 behind.set_linewidth(max(behind.get_linewidth(), front.get_linewidth() + more))
                 if _points(behind).shape[1] == 1:
@@ -71,14 +71,17 @@ def uncover_lines(figure: Figure) -> bool:
 
 
 def _points(line: Line2D) -> np.ndarray:
-    """[2, point], from left to right."""
-    points = np.asarray(line.get_xydata())
+    """[2, point], from left to right, in the panel's scale."""
+    axes: Any = line.axes
+    points = axes.transScale.transform(line.get_xydata())
     points = points[np.isfinite(points).all(1)]
     return points[points[:, 0].argsort()].T
 
 
-def _covers(front: Line2D, behind: Line2D, reach: float) -> bool:
+def _covers(front: Line2D, behind: Line2D) -> bool:
     """A dashed line lets one of another style through."""
+    axes: Any = front.axes
+    reach = np.ptp(axes.yaxis.get_transform().transform(axes.get_ylim())) / 100
     (x, y), over = _points(behind), _points(front)
     if not (len(x) and over.size) or front.get_linestyle() not in ("-", behind.get_linestyle()):
         return False

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, NullFormatter
 
 from lim.instruments.conductance.word_scores import CONTENT, MIN_CONVERGED, UNPAIRED, size_in_words
 from lim.plots.style import (
@@ -29,6 +30,8 @@ _PAIRS = {"natural": "natural texts", "scrambled": "scrambled and natural"}
 _MOST_COLUMNS = 4
 #: More texts than this would make a picture too large to read; the tables have them all.
 _MOST_TEXTS = 20
+#: In a longer window the last positions' shares would flatten all others.
+_LONGEST_LINEAR = 50
 
 
 def no_data(title: str, table: pd.DataFrame, why: str = "No word has finite scores at every position.") -> Drawing:
@@ -114,14 +117,32 @@ def layer_key(figure: Figure, axes: Any, layers: int) -> None:
     figure.colorbar(layer_scale(layers), ax=axes, label="layer", ticks=MaxNLocator(integer=True), aspect=25, pad=0.015)
 
 
+def log_limits(rows: pd.DataFrame, column: str) -> tuple[float, float] | None:
+    """The range of a logarithmic scale, six decades at most, where the window is long and no value is negative."""
+    values = rows[column]
+    if rows["position"].max() > _LONGEST_LINEAR and values.min() >= 0 and values.max() > 0:
+        return max(values.min(), values.max() / 1e6), values.max()
+    return None
+
+
+def plain_log_ticks(axis: Axis) -> None:
+    """Matplotlib's own labels are formulas, which the house style does not parse."""
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter(NullFormatter())
+
+
 def profile_lines(axes: Axes, rows: pd.DataFrame, title: str) -> None:
     """A line for each layer. The last is dashed, and may leave the panel rather than flatten the others."""
     layers = int(rows["layer"].max())
     for layer, line in by(rows, "layer"):
         colour = layer_scale(layers).to_rgba(layer)
         band(axes, line, "position", "mean", color=colour, linewidth=1.2, linestyle="--" if layer == layers else "-")
-    inner = rows.loc[rows["layer"] < max(layers, 2), "mean"]
-    axes.set_ylim(min(0, 1.1 * inner.min()) - 0.01, 1.15 * inner.max())
+    inner = rows[rows["layer"] < max(layers, 2)]
+    if limits := log_limits(inner, "mean"):
+        axes.set(yscale="log", ylim=(limits[0] / 1.5, 1.5 * limits[1]))
+        plain_log_ticks(axes.yaxis)
+    else:
+        axes.set_ylim(min(0, 1.1 * inner["mean"].min()) - 0.01, 1.15 * inner["mean"].max())
     reference(axes, 1 / rows["position"].max(), "uniform")
     doubt(axes, rows)
     label(axes, title, "position in the window", "share of the layer's total")

@@ -1,9 +1,18 @@
 """The mean and variance of every layer's share at every position."""
 
 import pandas as pd
+from matplotlib.colors import LogNorm, Normalize
 from matplotlib.ticker import MaxNLocator
 
-from lim.instruments.conductance.figures.layer_panels import LAST_LAYER, doubt, no_data, sample_note, text_grid
+from lim.instruments.conductance.figures.layer_panels import (
+    LAST_LAYER,
+    doubt,
+    log_limits,
+    no_data,
+    plain_log_ticks,
+    sample_note,
+    text_grid,
+)
 from lim.plots.style import Drawing, label, nothing_to_show
 
 TITLE = "Mean and variance of each layer's share"
@@ -16,17 +25,21 @@ def draw(profile: pd.DataFrame) -> Drawing:
     for rows, block, cells in models:
         inner = rows[rows["layer"] < max(rows["layer"].max(), 2)]
         for line, (value, colours) in enumerate((("mean", "magma"), ("variance", "cividis"))):
-            image = None
+            image, limits = None, log_limits(inner, value)
+            scale = LogNorm(*limits) if limits else Normalize(min(0, inner[value].min()), inner[value].max())
             for title, own, stack in cells:
                 axes, grid = stack[line], own.pivot(index="layer", columns="position", values=value)
                 label(axes, "variance over words" if line else title, "position in the window", "layer")
                 if grid.isna().all(axis=None):
                     nothing_to_show(axes, "One word has no variance.")
                     continue
-                limits = {"vmin": min(0, inner[value].min()), "vmax": inner[value].max()}
-                image = axes.pcolormesh(grid.columns, grid.index, grid, cmap=colours, **limits)
+                image = axes.pcolormesh(grid.columns, grid.index, grid, cmap=colours, norm=scale)
                 doubt(axes, own)
                 axes.yaxis.set_major_locator(MaxNLocator(integer=True))
             if image:
-                figure.colorbar(image, ax=block[line], label=value, extend="neither" if line else "max", pad=0.015)
+                key = figure.colorbar(
+                    image, ax=block[line], label=value, extend="neither" if line else "max", pad=0.015
+                )
+                if limits:
+                    plain_log_ticks(key.ax.yaxis)
     return Drawing(figure, profile, sample_note(profile, LAST_LAYER, "It lies beyond the colour scale."))
