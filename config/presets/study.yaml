@@ -43,11 +43,7 @@ parts:
     profiles: {models: [gpt2]}
   models:
     run: []
-    profiles:
-      long_window: null
-      random_twins: {models: []}
-      # Fewer texts than the whole preset takes, so that the part ends within 90 minutes.
-      budgets: {EleutherAI/gpt-neo-125m: {texts: 3}, HuggingFaceTB/SmolLM2-135M: {texts: 2}}
+    profiles: {long_window: null, random_twins: {models: []}}
   gpt2_anchored:
     run: []
     profiles:
@@ -64,7 +60,7 @@ parts:
     profiles:
       <<: *anchored
       long_window: null
-      budgets: {EleutherAI/gpt-neo-125m: {steps: 64}, HuggingFaceTB/SmolLM2-135M: {steps: 64}}
+      budgets: {EleutherAI/gpt-neo-125m: {texts: 4, steps: 64}, HuggingFaceTB/SmolLM2-135M: {texts: 4, steps: 64}}
   trace:
     run: []
     profiles: *no_profiles
@@ -270,9 +266,9 @@ profiles:
   models: [gpt2, EleutherAI/gpt-neo-125m, EleutherAI/pythia-70m, HuggingFaceTB/SmolLM2-135M]
   max_windows: 300
   budgets:
-    # These two seldom converge, and so take every node that they are allowed.
-    EleutherAI/gpt-neo-125m: {texts: 4, max_windows: 100, steps: 32}
-    HuggingFaceTB/SmolLM2-135M: {texts: 4, max_windows: 100, steps: 32}
+    # These two seldom converge, and so take every node that they are allowed. Few texts keep their part within 90 minutes.
+    EleutherAI/gpt-neo-125m: {texts: 3, max_windows: 100, steps: 32}
+    HuggingFaceTB/SmolLM2-135M: {texts: 2, max_windows: 100, steps: 32}
     EleutherAI/pythia-70m: {texts: 4, max_windows: 100}
   doubled: [EleutherAI/gpt-neo-125m, HuggingFaceTB/SmolLM2-135M]
   long_window: {window: 20, max_windows: 99, models: [gpt2]}
