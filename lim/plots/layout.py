@@ -151,7 +151,9 @@ def _is_clear(legend: Legend, corner: Any, axes: Axes, renderer: Any) -> bool:
 
 
 def _shapes(axes: Axes) -> Iterator[tuple[Path, bool]]:
-    """Lines, error bars and bands, each with whether it is filled."""
+    """Lines, error bars, bands and hatching, each with whether it is filled."""
+    if any(patch.get_gid() == DOUBT for patch in axes.patches):
+        yield Path.unit_rectangle().transformed(axes.transAxes), True
     for line in axes.lines:
         yield line.get_transform().transform_path(line.get_path()), False
     for own in axes.collections:

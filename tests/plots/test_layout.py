@@ -9,7 +9,7 @@ import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from lim.formats.latex import escaped, write_latex
-from lim.plots.style import Drawing, house_style, label, nothing_to_show, panels, save
+from lim.plots.style import Drawing, house_style, in_doubt, label, nothing_to_show, panels, save
 from scripts import published
 from scripts.figure_faults import faults
 
@@ -61,3 +61,15 @@ def test_text_stays_text_in_latex(tmp_path):
     write_latex(pd.DataFrame({"p": [1.234e-200, -float("inf")], "n": [-3, 3]}), tmp_path / "table.tex")
     lines = (tmp_path / "table.tex").read_text().splitlines()
     assert lines[5:7] == [r"$1.23\times10^{-200}$ & $-3$ \\", r"$-\infty$ & 3 \\"]
+
+
+@pytest.mark.parametrize("hatched", [False, True])
+def test_a_legend_leaves_a_hatched_panel(hatched, tmp_path):
+    with house_style():
+        figure, ((axes,),) = panels("Title", 1, 1)
+        axes.plot([0, 1, 2], [0, 1, 2], label="line")
+        axes.legend()
+        if hatched:
+            in_doubt(axes)
+        save(Drawing(figure, pd.DataFrame()), tmp_path, "figure")
+        assert axes.get_legend().get_window_extent().overlaps(axes.bbox) != hatched
