@@ -69,6 +69,31 @@ parts:
       retrieval: {trials: 5, remedies: []}
       recall: {trials: 2}
       trace: {trials: 5, positions: 10, patched: 10}
+  # Each model's task is one on which its best region is between 0.4 and 0.8. Sixteen steps learn it, so that demands
+  # can only be told apart after fewer and smaller ones.
+  tuned_gpt2: &tuned
+    run: []
+    seeds: [21, 22, 23]
+    profiles: *no_profiles
+    tuning:
+      <<: &gpt2_task {models: [gpt2], tasks: [needle], lengths: [512], other_task: key_value, other_length: 256}
+      steps: 16
+      traced: uniform
+  tuned_smol:
+    <<: *tuned
+    tuning:
+      <<: &smol_task {<<: *gpt2_task, models: [HuggingFaceTB/SmolLM2-135M-Instruct], tasks: [near_miss]}
+      steps: 16
+  demands_gpt2:
+    <<: *tuned
+    tuning:
+      <<: [*gpt2_task, &briefly {steps: 8, learning_rate: 0.0002}]
+      demands: &demands {uniform: [1], start: [1, 0, 0], middle: [0, 1, 0], ends: [1, 0, 1]}
+  demands_smol:
+    <<: *tuned
+    tuning:
+      <<: [*smol_task, *briefly]
+      demands: *demands
 
 run:
   [recall, combined, smaller, ordered_free_recall, completion_gpt2, completion_llama, recurrent, t5,

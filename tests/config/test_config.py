@@ -26,6 +26,7 @@ def test_the_parts_of_the_study_share_out_all_its_runs():
         return {node.folder for config in configs for node in Plan(config).nodes() if not node.suffixes}
 
     further = ("gpt2_anchored", "models_anchored", "trace")  # one config cannot hold a second reading
+    further += ("tuned_gpt2", "tuned_smol", "demands_gpt2", "demands_smol")  # nor a task for each model
     assert runs(*(config for config in parts if config.part not in further)) == runs(whole)
     assert [config.name for config in (whole, parts[0])] == ["study", f"study-{next(iter(whole.parts))}"]
 
