@@ -18,23 +18,27 @@ from scripts.published import RECORD, collect, redraw
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "findings.md"
 COMMITTED = PAGE.with_suffix("")
+#: Claims with a part for each model. L7 needs adapters below the ceiling, and L8 ones that have learned their task.
+_OWN_PARTS = {"L7": "demands_", "L8": "tuned_"}
 _TEXT = dict.fromkeys(("model", "reason", "scale", "task"), "str")
 _TABLE = re.compile(r"(?<=<!-- make findings writes from here -->\n).*(?=<!-- to here -->)", re.DOTALL)
 
 
 def shown_rows(folder: Path) -> pd.DataFrame:
     """Each claim's rows from the part that tested it on the most models, and then its stand-ins."""
-    whole = [pd.read_csv(path, dtype=_TEXT) for path in sorted(folder.glob("*/claims.csv"))]
-    parts = [part[part["headline"] | part["claim"].str.startswith(OURS)] for part in whole]
+    whole = {path.parent.name: pd.read_csv(path, dtype=_TEXT) for path in sorted(folder.glob("*/claims.csv"))}
+    parts = {part: rows[rows["headline"] | rows["claim"].str.startswith(OURS)] for part, rows in whole.items()}
     claims = sorted(
-        {name for part in parts for name in part["claim"]}, key=lambda name: (name[0] == OURS, name[0], int(name[1:]))
+        {name for rows in parts.values() for name in rows["claim"]},
+        key=lambda name: (name[0] == OURS, name[0], int(name[1:])),
     )
     chosen = []
     for name in claims:
-        having = filter(len, (part[part["claim"] == name] for part in parts))
-        chosen.append(max(having, key=lambda rows: rows["model"].nunique()))
+        having = {part: own for part, rows in parts.items() if len(own := rows[rows["claim"] == name])}
+        named = [rows for part, rows in having.items() if part.startswith(_OWN_PARTS.get(name, ()))]
+        chosen.append(pd.concat(named) if named else max(having.values(), key=lambda rows: rows["model"].nunique()))
         if set(chosen[-1]["verdict"]) == {"untestable"}:
-            chosen += _stand_ins(pd.concat(whole), name)
+            chosen += _stand_ins(pd.concat(whole.values()), name)
     return pd.concat(chosen).fillna(dict.fromkeys(_TEXT, ""))
 
 

@@ -54,3 +54,12 @@ def test_a_claims_row_shows_the_part_that_decides_it(tmp_path):
         table.to_csv(tmp_path / part / "claims.csv", index=False)
     cells = findings.verdict_table(tmp_path).splitlines()[-1].strip("| ").split(" | ")
     assert [*cells[2:6], cells[-1]] == ["0.5 (more)", "0.4 to 0.6", ">= 1", "**fails**", "lstm: holds"]
+
+
+def test_a_claim_on_tuning_has_each_model_from_its_own_part(tmp_path):
+    for part, model, value in (("demands_a", "a", 2), ("tuned_a", "a", 0), ("tuned_b", "b", 2)):
+        (tmp_path / part).mkdir()
+        row = judge("L8", "gap", "Cure", at_least(1), Estimate(value, value - 0.1, value + 0.1), model=model)
+        claims_table([row]).to_csv(tmp_path / part / "claims.csv", index=False)
+    cells = findings.verdict_table(tmp_path).splitlines()[-1].strip("| ").split(" | ")
+    assert [cells[5], cells[-1]] == ["**fails**", "b: holds"]
