@@ -69,8 +69,8 @@ parts:
       retrieval: {trials: 5, remedies: []}
       recall: {trials: 2}
       trace: {trials: 5, positions: 10, patched: 10}
-  # Each model's task is one on which its best region is between 0.4 and 0.8. Sixteen steps learn it, so that demands
-  # can only be told apart after fewer and smaller ones.
+  # Each model's task is one on which its best region is between 0.4 and 0.8. Sixteen steps bring it near the
+  # ceiling, so the demands are compared after fewer and smaller ones.
   tuned_gpt2: &tuned
     run: []
     seeds: [21, 22, 23]
