@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import threading
 import time
 import warnings
 from collections.abc import Sequence
@@ -13,7 +14,16 @@ from typing import Any
 
 from lim.backends.base import Answer, Outline
 from lim.backends.endpoint import Completion, Endpoint
-from lim.backends.prompts import THOUGHT, Manner, Prompt, messages, plain_text, thought_and_answer
+from lim.backends.prompts import (
+    THINK,
+    THINKING_TOKENS,
+    THOUGHT,
+    Manner,
+    Prompt,
+    messages,
+    plain_text,
+    thought_and_answer,
+)
 from lim.backends.threads import in_order
 from lim.config.served import Served
 from lim.errors import LimError, ServerError
@@ -77,7 +87,8 @@ class Server:
     def __init__(self, name: str, settings: Served, offline: bool = False, tokenizer: Any = None) -> None:
         """`offline`, it sends nothing, and its sizes are guesses."""
         self.name, self.concurrency, self._settings, self._offline = name, settings.concurrency, settings, offline
-        self._endpoint, self._thinks, self._doubted = Endpoint(name, settings), False, False
+        self._endpoint, self._thinks, self._trying = Endpoint(name, settings), False, threading.Lock()
+        self._opens: bool | None = None
         #: The server counts `overhead` tokens for any prompt, and `scale` for each rough token.
         self.overhead, self.scale, self._scales = 0, 1.0, list[float]()
         tokenizer = _tokenizer(settings.tokenizer) if settings.tokenizer else tokenizer
@@ -168,18 +179,24 @@ class Server:
         got = self._endpoint.complete(sent, self._room(prompt, budget * thinking))
         begun = prompt.begun if isinstance(sent, list) and sent[-1]["role"] == "assistant" else ""
         thought, reply = thought_and_answer(got.text.removeprefix(begun))
-        if got.cut and not thinking and (got.thinks or reply != got.text.removeprefix(begun)):
+        marked = got.thinks or reply != got.text.removeprefix(begun)
+        if got.cut and budget and not (marked or begun) and isinstance(sent, list) and self._opens_thoughts(prompt):
+            marked, thought, reply = True, got.text, ""
+        if got.cut and marked and not thinking:
             self._thinks = True
             return self._answer(prompt)
-        if got.cut and not (thinking or begun or self._doubted) and isinstance(sent, list):
-            # Where the template opens the thoughts, only their end shows that they are thoughts.
-            longer = self._endpoint.complete(sent, self._room(prompt, budget))
-            self._thinks, self._doubted = self._thinks or THOUGHT in longer.text, THOUGHT not in longer.text
-            if THOUGHT in longer.text:
-                got, (thought, reply) = longer, thought_and_answer(longer.text)
         if error := got.error or self._cut_short(prompt, got.tokens):
             return Answer("", False, math.nan, self.outline.size(prompt), error=error)
         return Answer(reply, got.cut, math.nan, got.tokens or self.outline.size(prompt), got.thought or thought)
+
+    def _opens_thoughts(self, prompt: Prompt) -> bool:
+        """Whether the server's template does, so that only their end marks them. One long reply tells."""
+        with self._trying:
+            if self._opens is None:
+                room = self._room(prompt, max(prompt.manner.budget, THINKING_TOKENS))
+                text = self._endpoint.complete(self.sent(prompt), room).text
+                self._opens = THOUGHT in text and THINK not in text
+            return self._opens
 
     def _room(self, prompt: Prompt, thinking: int) -> int:
         """Some servers refuse a request whose reply could pass the end of the context."""

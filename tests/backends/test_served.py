@@ -198,13 +198,13 @@ def test_plain_completions_get_the_lead_and_chat_the_system_prompt():
     assert roles == {("system", "user")}
 
 
-@pytest.mark.parametrize("apart", [False, True])
-def test_a_model_that_thinks_gets_a_budget_and_only_its_answer_is_scored(apart):
+@pytest.mark.parametrize("opening", ["<think>", "", None], ids=["inline", "opened by the template", "apart"])
+def test_a_model_that_thinks_gets_a_budget_and_only_its_answer_is_scored(opening):
     def fault(request):
         thought, done = "Is it 1111, or 2222?", request.body["max_tokens"] > 200
         answer = looks_up()(request.text) * done
-        inline = {"content": f"<think>{thought}" + f"</think>\n\n{answer}" * done}
-        message = {"content": answer, "reasoning_content": thought} if apart else inline
+        inline = {"content": f"{opening}{thought}" + f"</think>\n\n{answer}" * done}
+        message = {"content": answer, "reasoning_content": thought} if opening is None else inline
         return request.measured and (
             200,
             {"choices": [{"message": message, "finish_reason": "stop" if done else "length"}]},
@@ -215,6 +215,13 @@ def test_a_model_that_thinks_gets_a_budget_and_only_its_answer_is_scored(apart):
         assert answers["correct"].all() and set(answers["thought"]) == {"Is it 1111, or 2222?"}
         hurried = lim.retrieve("planted", endpoint=server.url, thinking_tokens=5, **SIZE)
     assert "60 of 60 replies of planted ran out of tokens" in hurried.summary[0] and "--thinking" in hurried.summary[0]
+
+
+def test_a_model_that_only_rambles_is_asked_for_one_long_reply():
+    rambling = {"message": {"content": "Well, well"}, "finish_reason": "length"}
+    with serving(lambda text: rambling, delay=0.05) as server:
+        lim.retrieve("planted", endpoint=server.url, **SIZE)
+    assert sum(request.body["max_tokens"] > 200 for request in server.seen) == 1
 
 
 def test_arguments_that_a_reasoning_model_refuses_are_dropped_and_that_is_said():
