@@ -14,7 +14,7 @@ from lim.config.load import load_config
 from lim.report.page import cell
 from lim.stats.verdicts import OURS, deciding_rows, subject
 from lim.store.paths import RESULTS
-from scripts.published import RECORD, collect, redraw
+from scripts.published import RECORD, collect, redraw, redraw_map
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "findings.md"
 COMMITTED = PAGE.with_suffix("")
@@ -84,7 +84,7 @@ def rewritten(page: str) -> str:
 
 
 def main() -> None:
-    faults = []
+    faults = redraw_map(PAGE.parent / "images" / "audit_map.csv")
     for part in load_config({"preset": "study"}).parts:
         results = RESULTS / f"study-{part}"
         if (results / "report.html").exists():

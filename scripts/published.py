@@ -10,6 +10,7 @@ import pandas as pd
 from matplotlib.collections import QuadMesh
 from PIL import Image
 
+from lim.instruments.retrieval import length_map
 from lim.plots.style import house_style, save
 from lim.report.lineage import lineage
 from lim.store.provenance import read_provenance, record_file
@@ -78,3 +79,12 @@ def redraw(folder: Path) -> list[str]:
             page += [f"## `{name}`", f"{about['caption']} Numbers: {links}.", f"![{about['caption']}]({name}.png)"]
     (folder / "README.md").write_text("\n\n".join(page) + "\n", encoding="utf-8")
     return found
+
+
+def redraw_map(table: Path) -> list[str]:
+    """Write an audit's map beside its table. Return its faults."""
+    with TemporaryDirectory() as temporary, house_style():
+        drawing = length_map.draw(pd.read_csv(table))
+        save(drawing, Path(temporary), table.stem, "")
+        shutil.copy(Path(temporary, f"{table.stem}.png"), table.parent)
+        return [f"{table.stem}: {fault}" for fault in faults(drawing.figure)]

@@ -39,13 +39,11 @@ def draw(points: pd.DataFrame, experiment: str, note: str = "") -> Drawing:
 
 
 def _summaries(rows: pd.DataFrame) -> list[str]:
-    """Those that the runs give. A sweep that measures sinks is about them, so they take the place of the U."""
+    """Those that the runs give. Sinks take the place of the U, except under pooled scoring, which gives our U."""
     shape = ["u_depth", "pooled_u_depth"] if len(rows_of(rows, "primacy")) else ["middle_peak", "u_depth"]
-    wanted = [
-        "mean_accuracy",
-        "primacy",
-        *(["highest_alpha", "drop"] if len(rows_of(rows, "highest_alpha")) else shape),
-    ]
+    if len(rows_of(rows, "highest_alpha")):
+        shape = ["pooled_u_depth", "highest_alpha", "drop"]
+    wanted = ["mean_accuracy", "primacy", *shape]
     return [name for name in wanted if len(rows_of(rows, name))]
 
 
