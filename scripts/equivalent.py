@@ -25,6 +25,7 @@ from lim.config.profiles import RuleSettings
 from lim.formats.yaml import read_yaml
 from lim.plan.graph import Plan
 from lim.plan.node import Node
+from lim.runner.launch import sparing_collections
 from lim.store.freshness import EQUIVALENT, code_for
 from lim.store.job import execute
 from lim.store.paths import WORKFLOW
@@ -136,4 +137,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with sparing_collections():
+        main()

@@ -6,7 +6,7 @@ Each instrument must give the values of plain passes without a cache, or refuse 
 import re
 import sys
 import warnings
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from contextlib import redirect_stderr, suppress
 from io import StringIO
 from pathlib import Path
@@ -52,8 +52,8 @@ _SIZES = {
     r"hidden_size|n_embd|d_model|dim|emb_dim|embed_dim|word_embed_proj_dim|embedding_size|lru_width": 32,
     r"(num_attention|n|num|(en|de)coder_attention|num_key_value)_heads?": 4,
     r"(\w+_)?(intermediate_size|ffn_dim|ffn_hidden_size)(_\w+)?|d_ff|dff|n_inner|d_inner": 32,
-    r"(global_|swa_|v_|swa_v_|qk_rope_|qk_nope_|linear_key_|linear_value_)?head_dim|d_head|kv_channels": 8,
-    r"rotary_dim|(mamba_)?(d_state|state_size|ssm_state_size)|linear_num_(key|value)_heads": 4,
+    r"(global_|swa_|v_|swa_v_|qk_rope_|qk_nope_|linear_|linear_key_|linear_value_)?head_dim|d_head|kv_channels": 8,
+    r"rotary_dim|(mamba_)?(d_state|state_size|ssm_state_size)|linear_num_(key_|value_)?heads": 4,
     r"(kv|q|o)_lora_rank|hidden_size_per_layer_input|(mamba_)?chunk_size": 8,
     r"(moe_)?(num|n)_(local_|routed_)?experts": 4,
     r"num_experts_per_tok(en)?|moe_topk|moe_k|top_k_experts": 2,
@@ -170,18 +170,18 @@ CHECKS: dict[str, Callable[..., bool | str]] = {"retrieval": _retrieval, "recall
 CHECKS |= {"profile": _profile, "trace": _trace}
 
 
-def outcome(family: str, checks: Collection[str] = CHECKS) -> tuple[str, ...]:
+def outcome(family: str) -> tuple[str, ...]:
     """For each check: "yes", "slowly", "refused" or "WRONG"."""
     logging.set_verbosity_error()
     with redirect_stderr(StringIO()), warnings.catch_warnings(action="ignore"):
         if (built := tiny(family)) is None:
-            return (UNBUILT,) * len(checks)
+            return (UNBUILT,) * len(CHECKS)
         try:
             model = load_pretrained(built, _TOKENIZER)
         except LimError:
-            return ("refused",) * len(checks)
+            return ("refused",) * len(CHECKS)
         expected = [_expected(built, prompt) for prompt in _PROMPTS]
-        return tuple(_checked(model, name, expected) for name in checks)
+        return tuple(_checked(model, name, expected) for name in CHECKS)
 
 
 def _checked(model: Pretrained, name: str, expected: list[tuple[str, float]]) -> str:

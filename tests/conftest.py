@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -8,6 +9,12 @@ pytest_plugins = ["tests.support.fixtures"]
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("quick")
+gc.set_threshold(50_000)  # as in lim's own processes
+
+
+def pytest_collection_finish():
+    """Every audit collects garbage, and need not search the million objects of the imports."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

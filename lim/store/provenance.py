@@ -5,6 +5,7 @@ import platform
 import subprocess
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ _PACKAGES = ("lim", "torch", "transformers", "accelerate", "captum", "numpy", "p
 Record = dict[str, Any]
 
 
+@cache
 def package_versions() -> dict[str, str]:
     """The installed versions of the packages that results depend on."""
     versions = {"python": platform.python_version()}

@@ -26,9 +26,8 @@ BRIEF = {"tasks": "key_value", "items": 3, "positions": 2, "trials": 1, "max_new
 
 @pytest.mark.parametrize("family", families.FAMILIES)
 def test_a_family_gives_plain_values_or_one_line_as_the_docs_say(family):
-    # Its gradients take minutes without its own kernels, and are left to `make families`.
-    found = families.outcome(family, list(families.CHECKS)[: 3 if family == "kimi_linear" else None])
-    assert "WRONG" not in found and found == families.documented()[family][: len(found)]
+    found = families.outcome(family)
+    assert "WRONG" not in found and found == families.documented()[family]
 
 
 @pytest.mark.parametrize("kind", ["longrope", "dynamic"])
