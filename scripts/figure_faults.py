@@ -5,6 +5,7 @@ from typing import Any
 from unittest.mock import patch
 
 import numpy as np
+from matplotlib.artist import setp
 from matplotlib.colors import to_rgb
 from matplotlib.text import Text
 
@@ -15,19 +16,21 @@ SHARES = ("P(", "Accuracy", "Probability", "Conditional response", "Share of tri
 
 def pixels(figure: Any) -> np.ndarray:
     figure.canvas.draw()
-    return np.asarray(figure.canvas.buffer_rgba())[::-1, :, :3].astype(int)
+    return np.asarray(figure.canvas.buffer_rgba())[::-1, :, :3].astype(np.int16)
 
 
-def drawn_texts(figure: Any) -> list[Any]:
-    """By watching a drawing, since an axis also holds labels that it does not draw."""
-    with patch.object(Text, "draw", autospec=True) as draw:
-        pixels(figure)
-    seen = [call.args[0] for call in draw.call_args_list]
-    return [text for text in dict.fromkeys(seen) if text.get_visible() and text.get_text().strip()]
+def taken_apart(figure: Any) -> tuple[list[Any], np.ndarray]:
+    """Its texts, and its pixels without them or hatching. An axis also holds labels that it does not draw."""
+    seen, hatching = [], figure.findobj(lambda artist: artist.get_gid() == DOUBT)
+    setp(hatching, visible=False)
+    with patch.object(Text, "draw", lambda text, _renderer: seen.append(text)):
+        bare = pixels(figure)
+    setp(hatching, visible=True)
+    return [text for text in dict.fromkeys(seen) if text.get_visible() and text.get_text().strip()], bare
 
 
 def faults(figure: Any) -> list[str]:
-    found, texts = [], drawn_texts(figure)
+    found, (texts, bare) = [], taken_apart(figure)
     boxes = {text: text.get_window_extent().padded(-0.15 * text.get_size() * figure.dpi / 72) for text in texts}
     for text, box in boxes.items():
         if min(box.x0, box.y0) < 0 or box.x1 > figure.bbox.x1 or box.y1 > figure.bbox.y1:
@@ -46,12 +49,6 @@ def faults(figure: Any) -> list[str]:
         if beyond and axes.get_ylabel().replace("\n", " ").startswith(SHARES):
             found.append(f"beyond 1: {axes.get_title('left')!r}")
 
-    hatching = figure.findobj(lambda artist: artist.get_gid() == DOUBT)
-    for artist in (*texts, *hatching):
-        artist.set_alpha(0)
-    bare = pixels(figure)
-    for artist in (*texts, *hatching):
-        artist.set_alpha(None)
     for text, box in boxes.items():
         under = bare[max(0, round(box.y0)) : round(box.y1), max(0, round(box.x0)) : round(box.x1)]
         if text.get_gid() != "value" and (under.min(-1) < 150).sum() > 3:

@@ -21,6 +21,8 @@ EMPTY, DOUBT = "empty", "doubt"
 _CORNERS = ("upper right", "upper left", "lower right", "lower left", "center right", "center left", "upper center")
 #: More lines than this in a panel are a colour scale, in which no single one is looked for.
 _FEW_LINES = 8
+#: Of a panel and of a figure for a paper, in inches.
+_LEAST_HEIGHT, _PAGE_HEIGHT = 1.0, 8.8
 
 
 def panels_of(figure: Figure) -> list[Axes]:
@@ -88,14 +90,14 @@ def _covers(front: Line2D, behind: Line2D) -> bool:
     return bool(np.mean(np.abs(np.interp(x, over[0], over[1], left=np.nan, right=np.nan) - y) <= reach) > 0.7)
 
 
-def fit_text(figure: Figure, legends_below: bool) -> None:
+def fit_text(figure: Figure, paper: bool) -> None:
     """Wrap titles and labels, slant crowded ticks, and move legends off the data."""
     renderer, engine = FigureCanvasAgg(figure).get_renderer(), figure.get_layout_engine()
     owners: list[Any] = [figure, *figure.subfigs]
     for owner in owners:
         for text in owner.texts:
             _wrap(text, 0.97 * owner.bbox.width, renderer)
-    for legend in [*figure.legends] * legends_below:
+    for legend in [*figure.legends] * paper:
         _again(legend, figure, figure.bbox.width, renderer, loc="outside lower center")
     if engine:
         engine.execute(figure)
@@ -105,15 +107,42 @@ def fit_text(figure: Figure, legends_below: bool) -> None:
             below = axes.transAxes + ScaledTranslation(0, -drop / figure.dpi, figure.dpi_scale_trans)
             place = {"loc": "upper left", "bbox_to_anchor": (0, 0), "bbox_transform": below, "borderaxespad": 0}
             _again(own, axes, axes.bbox.width, renderer, **place)
+    unwrapped: dict[Text, tuple[str, float]] = {}
     for _ in range(2):  # a wrapped title makes its panel lower
         for axes in panels_of(figure):
             titles = [text for text in axes.get_children() if isinstance(text, Text) and text not in axes.texts]
-            for text in (*titles, axes.xaxis.label):
-                _wrap(text, axes.bbox.width, renderer)
-            _wrap(axes.yaxis.label, axes.bbox.height, renderer)
+            rooms = dict.fromkeys((*titles, axes.xaxis.label), axes.bbox.width) | {axes.yaxis.label: axes.bbox.height}
+            for text, room in rooms.items():
+                words, before = unwrapped.setdefault(text, (text.get_text(), room))
+                text.set_text(words)
+                _wrap(text, min(room, before), renderer)
             _slant(axes, renderer)
         if engine:
             engine.execute(figure)
+            if paper and _heighten(figure):
+                engine.execute(figure)
+                unwrapped = {text: (words, np.inf) for text, (words, _) in unwrapped.items()}
+
+
+def _heighten(figure: Figure) -> bool:
+    """Give flattened panels their height back, as far as a page allows. Return whether the figure grew."""
+    heights = {round(axes.bbox.y0): axes.bbox.height / figure.dpi for axes in panels_of(figure)}
+    lacking = sum(max(0, _LEAST_HEIGHT - height) for height in heights.values())
+    more = min(lacking, _PAGE_HEIGHT - figure.get_figheight())
+    if more > 0.1:
+        figure.set_figheight(figure.get_figheight() + more)
+    return more > 0.1
+
+
+def label_rows_once(figure: Figure) -> None:
+    """Drop a y label that the panel to the left has too."""
+    grid = {}
+    for axes in panels_of(figure):
+        if spec := axes.get_subplotspec():
+            grid[id(spec.get_gridspec()), spec.rowspan[0], spec.colspan[0]] = axes
+    for (owner, row, column), axes in grid.items():
+        if (left := grid.get((owner, row, column - 1))) and left.get_ylabel() == axes.get_ylabel():
+            axes.yaxis.label.set_visible(False)
 
 
 def _wrap(text: Text, room: float, renderer: Any) -> None:

@@ -23,7 +23,7 @@ from matplotlib.ticker import MaxNLocator
 
 from lim.formats.latex import escaped
 from lim.formats.tables import write_csv
-from lim.plots.layout import DOUBT, EMPTY, drop_empty_panels, fit_text, panels_of, uncover_lines
+from lim.plots.layout import DOUBT, EMPTY, drop_empty_panels, fit_text, label_rows_once, panels_of, uncover_lines
 
 #: Okabe and Ito's palette, which people with any common colour blindness can tell apart.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#8C6D31")
@@ -175,7 +175,7 @@ def save(drawing: Drawing, folder: Path, name: str, origin: str = "", caption: s
         figure.set_figheight(figure.get_figheight() + 0.13 * (1 + len(note) // (figure.get_figwidth() * 17)))
         figure.supxlabel(note, x=0.01, ha="left", fontsize="small", color=GREY, fontweight="normal")
     figure.set_dpi(300 if paper else 130)
-    fit_text(figure, legends_below=paper)
+    fit_text(figure, paper)
     figure.set_layout_engine("none")  # the layout is settled; working it out again takes as long as drawing
     figure.savefig(folder / f"{name}.png", dpi=figure.dpi)
     figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})
@@ -188,5 +188,6 @@ def _for_paper(figure: Figure) -> None:
     figure.set_size_inches(
         wanted, height * np.clip(min(wanted / width, 8.5 / height), 0.6, 0.75) + 0.3 * len(figure.legends)
     )
+    label_rows_once(figure)
     for line in figure.findobj(Line2D):
         line.set(linewidth=0.7 * line.get_linewidth(), markersize=0.7 * line.get_markersize())

@@ -35,6 +35,13 @@ ABLATION_NAMES = {
 ABSENT = "This preset has no such run."
 _DECODING_LINES: dict[str, Any] = {"greedy": "-", "sampled": (0, (1, 1.2)), "exact": (0, (4, 1.5))}
 _MAX_LAG = 6
+_ABOVE: dict[str, Any] = {
+    "textcoords": "offset points",
+    "ha": "center",
+    "va": "bottom",
+    "rotation": 90,
+    "size": "small",
+}
 
 
 def select(table: pd.DataFrame, **wanted: object) -> pd.DataFrame:
@@ -122,13 +129,15 @@ class Sheet:
             x = rows["ablation"].map(kinds.index) - 0.42 + (index + 0.5) * width
             errors = np.abs(rows[["low", "high"]].clip(-1, 1).to_numpy().T - rows["drop"].to_numpy())
             look: dict[str, Any] = {"hatch": None if rows["sinks"].all() else "////", "edgecolor": "w", "ecolor": GREY}
-            bars = axes.bar(x, rows["drop"], width, color=self.colour(model), yerr=errors, **look)
-            axes.bar_label(bars, rows["stars_holm"], fontsize="small", rotation=90, padding=3)
+            axes.bar(x, rows["drop"], width, color=self.colour(model), yerr=errors, **look)
+            tops = np.fmax(rows["drop"] + np.nan_to_num(errors[1]), 0)
+            for stars, *place in zip(rows["stars_holm"], x, tops, strict=True):
+                axes.annotate(stars, place, (0, 3), **_ABOVE)
         axes.axhline(0, color=GREY, linewidth=0.8)
         axes.set_xticks(range(len(kinds)), [ABLATION_NAMES[kind] for kind in kinds], fontsize="small")
-        axes.margins(y=0.2)
-        axes.set_ylim(min(axes.get_ylim()[0], -0.005), max(axes.get_ylim()[1], 0.05))
-        axes.set_yticks([tick for tick in axes.get_yticks()[1:-1] if abs(tick) <= 1])  # the room above is for stars
+        low, high = min(axes.dataLim.y0, 0), max(axes.dataLim.y1, 0.04)
+        axes.set_ylim(low - 0.05 * (high - low), high + 0.25 * (high - low))
+        axes.set_yticks([tick for tick in axes.get_yticks()[1:-1] if abs(tick) < 1.01])  # stars go above 1
         axes.spines.left.set_bounds(*np.clip(axes.get_ylim(), -1, 1))
         self.record(axes, tests)
 
