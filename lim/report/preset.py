@@ -30,6 +30,8 @@ class _Claim:
     rows: pd.DataFrame
     gauges: list[Gauge]
     undrawn: int
+    #: Shown in place of the gauges, where no model could test the claim.
+    why_untestable: str
 
 
 @dataclass(frozen=True)
@@ -87,10 +89,12 @@ def _claim(name: str, rows: pd.DataFrame) -> _Claim:
     ]
     scales = [scale for scale in dict.fromkeys(map(cell, headline["scale"])) if scale]
     used = [column for column in _COLUMNS if any(map(cell, shown[column]))]
-    every = gauges(headline) or gauges(rows)
+    reasons = (headline if len(headline) else rows).groupby("verdict")["reason"].first()
+    why = cell(reasons.iloc[0]) if list(reasons.index) == ["untestable"] else ""
+    every = [] if why else gauges(headline) or gauges(rows)
     kept = sorted(every, key=lambda gauge: gauge.verdict == "holds")[:_MOST_DRAWN]
-    drawn = sorted(kept, key=every.index)
-    return _Claim(name, rows["statement"].iloc[0], dict(verdicts), scales, shown[used], drawn, len(every) - len(drawn))
+    drawn, statement = sorted(kept, key=every.index), rows["statement"].iloc[0]
+    return _Claim(name, statement, dict(verdicts), scales, shown[used], drawn, len(every) - len(drawn), why)
 
 
 def _facts(record: Mapping[str, Any]) -> dict[str, Any]:

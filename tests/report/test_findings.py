@@ -35,6 +35,13 @@ def test_a_failing_row_is_drawn_however_many_hold():
     assert (claim.gauges[-1].verdict, len(claim.gauges), claim.undrawn) == ("fails", 8, 2)
 
 
+def test_a_claim_that_no_model_could_test_has_its_reason_in_place_of_gauges():
+    untested = row("a", 2, untestable="did not learn")
+    alone, beside = (_claim("M2", claims_table(rows)) for rows in ([untested], [untested, row("b", 2)]))
+    assert (alone.why_untestable, alone.gauges) == ("did not learn", [])
+    assert (beside.why_untestable, len(beside.gauges)) == ("", 2)
+
+
 def test_a_gauge_shows_its_verdict():
     fails, undecided, holds = gauges(claims_table([row("a", 1.0), row("b", 1.3), row("c", 2.0)]))
     (bar, end) = holds.true
