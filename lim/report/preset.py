@@ -89,9 +89,10 @@ def _claim(name: str, rows: pd.DataFrame) -> _Claim:
     ]
     scales = [scale for scale in dict.fromkeys(map(cell, headline["scale"])) if scale]
     used = [column for column in _COLUMNS if any(map(cell, shown[column]))]
+    every, why = gauges(headline) or gauges(rows), ""
     reasons = (headline if len(headline) else rows).groupby("verdict")["reason"].first()
-    why = cell(reasons.iloc[0]) if list(reasons.index) == ["untestable"] else ""
-    every = [] if why else gauges(headline) or gauges(rows)
+    if {*reasons.index, *(gauge.verdict for gauge in every)} == {"untestable"}:
+        every, why = [], cell(reasons.iloc[0])
     kept = sorted(every, key=lambda gauge: gauge.verdict == "holds")[:_MOST_DRAWN]
     drawn, statement = sorted(kept, key=every.index), rows["statement"].iloc[0]
     return _Claim(name, statement, dict(verdicts), scales, shown[used], drawn, len(every) - len(drawn), why)
