@@ -96,11 +96,16 @@ def panels(title: str, rows: int, columns: int, size: tuple[float, float] = (3.3
     return figure, grid[:, :columns]
 
 
+def whole_ticks() -> MaxNLocator:
+    """Ticks on whole numbers, as many as the axis has room for."""
+    return MaxNLocator(integer=True, nbins="auto", steps=[1, 2, 5, 10])
+
+
 def label(axes: Axes, title: str, x: str, y: str, *, whole_x: bool = True) -> None:
     """Title a panel and name its axes; `whole_x` keeps the ticks on whole numbers."""
     axes.set(title=title, xlabel=x, ylabel=y)
     if whole_x:
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True, nbins="auto", steps=[1, 2, 5, 10]))
+        axes.xaxis.set_major_locator(whole_ticks())
 
 
 def band(axes: Axes, table: pd.DataFrame, x: str, y: str, **line: Any) -> None:

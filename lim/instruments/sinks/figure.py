@@ -2,9 +2,8 @@
 
 import numpy as np
 import pandas as pd
-from matplotlib.ticker import MaxNLocator
 
-from lim.plots.style import GREY, PALETTE, Drawing, label, panels
+from lim.plots.style import GREY, PALETTE, Drawing, label, panels, whole_ticks
 
 
 def draw(sinks: pd.DataFrame, attention: pd.DataFrame, model: str, threshold: float, samples: int) -> Drawing:
@@ -18,7 +17,7 @@ def draw(sinks: pd.DataFrame, attention: pd.DataFrame, model: str, threshold: fl
     grid.plot(passed["layer"], passed["head"], ".", color="white")
     found = f"dots mark alpha > {threshold:g}" if len(passed) else f"no head passes {threshold:g}"
     label(grid, f"Alpha: {found}", "Layer", "Head")
-    grid.yaxis.set_major_locator(MaxNLocator(integer=True))
+    grid.yaxis.set_major_locator(whole_ticks())
 
     levels = np.linspace(0, 1, 201)
     sweep.plot(levels, (sinks["alpha"].to_numpy() > levels[:, None]).sum(axis=1), color=PALETTE[0])

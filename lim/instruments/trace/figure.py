@@ -8,13 +8,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
-from matplotlib.ticker import MaxNLocator
 
 from lim.instruments.conductance.word_scores import MIN_CONVERGED
 from lim.instruments.retrieval.summary import TASK_NAMES
 from lim.instruments.trace import REGIONS
 from lim.instruments.trace.measures import CURVE, moving_layers
-from lim.plots.style import PALETTE, Drawing, band, in_doubt, label, nothing_to_show, panels
+from lim.plots.style import PALETTE, Drawing, band, in_doubt, label, nothing_to_show, panels, whole_ticks
 
 _TITLE = "Where the answer travels"
 _NAMES = ("Answer", "Between", "Question", "Last token")
@@ -128,4 +127,4 @@ def _heads(heads: pd.DataFrame, column: str, title: str, unit: str, axes: Axes) 
     for row in heads[heads["carrier"]].itertuples():
         axes.add_patch(Rectangle((row.layer - 0.5, row.head - 0.5), 1, 1, fill=False, color=PALETTE[1], linewidth=1))
     label(axes, title, "Layer", "Head")
-    axes.yaxis.set_major_locator(MaxNLocator(integer=True, nbins=5))
+    axes.yaxis.set_major_locator(whole_ticks())

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, NullFormatter
+from matplotlib.ticker import NullFormatter
 
 from lim.instruments.conductance.word_scores import CONTENT, MIN_CONVERGED, UNPAIRED, size_in_words
 from lim.plots.style import (
@@ -22,6 +22,7 @@ from lim.plots.style import (
     nothing_to_show,
     panels,
     reference,
+    whole_ticks,
 )
 
 LAST_LAYER = "The last layer reaches the logit only at the last position, so its profile holds by construction."
@@ -114,7 +115,7 @@ def text_grid(
 
 
 def layer_key(figure: Figure, axes: Any, layers: int) -> None:
-    figure.colorbar(layer_scale(layers), ax=axes, label="layer", ticks=MaxNLocator(integer=True), aspect=25, pad=0.015)
+    figure.colorbar(layer_scale(layers), ax=axes, label="layer", ticks=whole_ticks(), aspect=25, pad=0.015)
 
 
 def log_limits(rows: pd.DataFrame, column: str) -> tuple[float, float] | None:
@@ -148,14 +149,15 @@ def profile_lines(axes: Axes, rows: pd.DataFrame, title: str) -> None:
     label(axes, title, "position in the window", "share of the layer's total")
 
 
-def consistency_lines(axes: Axes, rows: pd.DataFrame, title: str) -> None:
+def consistency_lines(axes: Axes, rows: pd.DataFrame, title: str, *, legend: bool = True) -> None:
     for colour, (pairs, name) in zip(PALETTE, _PAIRS.items(), strict=False):
         if len(line := rows[rows["pairs"] == pairs]):
             band(axes, line, "layer", "r", color=colour, marker="o", label=name)
             if "corrected" in line:
                 axes.plot(line["layer"], line["corrected"], "+", color=colour, markersize=6)
     reference(axes, 0.95, "0.95")
-    axes.legend()
+    if legend:
+        axes.legend()
     doubt(axes, rows)
     label(axes, title, "layer", "mean r between profiles")
 
@@ -167,7 +169,7 @@ def class_lines(axes: Axes, rows: pd.DataFrame, title: str) -> None:
     reference(axes, 1 / rows["window_size"].iloc[0], "uniform")
     axes.legend(title="words")
     doubt(axes, rows)
-    label(axes, title, "layer", "share, mean over positions")
+    label(axes, title, "layer", "mean share of a class")
 
 
 def tag_axis(axes: Axes, rows: pd.DataFrame) -> None:

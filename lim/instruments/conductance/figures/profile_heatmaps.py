@@ -2,7 +2,6 @@
 
 import pandas as pd
 from matplotlib.colors import LogNorm, Normalize
-from matplotlib.ticker import MaxNLocator
 
 from lim.instruments.conductance.figures.layer_panels import (
     LAST_LAYER,
@@ -13,7 +12,7 @@ from lim.instruments.conductance.figures.layer_panels import (
     sample_note,
     text_grid,
 )
-from lim.plots.style import Drawing, label, nothing_to_show
+from lim.plots.style import Drawing, label, nothing_to_show, whole_ticks
 
 TITLE = "Mean and variance of each layer's share"
 
@@ -35,7 +34,7 @@ def draw(profile: pd.DataFrame) -> Drawing:
                     continue
                 image = axes.pcolormesh(grid.columns, grid.index, grid, cmap=colours, norm=scale)
                 doubt(axes, own)
-                axes.yaxis.set_major_locator(MaxNLocator(integer=True))
+                axes.yaxis.set_major_locator(whole_ticks())
             if image:
                 key = figure.colorbar(
                     image, ax=block[line], label=value, extend="neither" if line else "max", pad=0.015

@@ -34,9 +34,7 @@ def draw(random_twins: pd.DataFrame) -> Drawing:
             label(axes, measure, "layer", f"share of the {end} fifth of positions")
         reference(row[4], 0, "unrelated")
         label(row[4], "Agreement", "layer", "r between random and pretrained")
-        row[2].legend(
-            title="weights",
-        )
+        row[2].legend(title="weights")
     first, seeds = table.iloc[0], table["seeds"].max()
     note = f"Windows of {first['window_size']} words, {first['score']} scores, texts pooled. Bands: 95% block bootstrap"
     note += f"; for random weights, a t-interval over {seeds} seeds." if seeds > 1 else "."

@@ -23,6 +23,8 @@ def draw(text_consistency: pd.DataFrame) -> Drawing:
     table = text_consistency[text_consistency["pairs"] != "all"]
     models = by(table, "model")
     figure, grid = panels(TITLE, 1, len(models), size=(3.6, 3.0), sharey=True)
+    named: set[str] = set()
     for axes, (model, rows) in zip(grid[0], models, strict=True):
-        consistency_lines(axes, rows, f"{model}\n{trust(rows)}")
+        consistency_lines(axes, rows, f"{model}\n{trust(rows)}", legend=not named.issuperset(rows["pairs"]))
+        named.update(rows["pairs"])
     return Drawing(figure, table, sample_note(table, interval_note(table), CROSSES, LAST_LAYER))
