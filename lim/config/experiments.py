@@ -6,6 +6,9 @@ from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt
 
 from lim.config.base import Settings
 
+#: How a condition names the seeds that `only_with_sinks` keeps.
+WITH_SINKS = "those with a sink"
+
 
 def _one_is_a_list(value: Any) -> Any:
     return (value,) if isinstance(value, str | int) else value

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from lim.config.experiments import Experiment
+from lim.config.experiments import WITH_SINKS, Experiment
 from lim.config.schema import Config
 from lim.config.training import DataSettings, ShapeSettings, TrainingSettings
 from lim.errors import LimError, unknown
@@ -119,7 +119,7 @@ def _expand(name: str, config: Config) -> Iterator[Cell]:
                 raise LimError(
                     "only_with_sinks needs a sweep of decoder-only models with attention, with ablate and no snapshots"
                 )
-            named["seeds"] = "those with a sink"
+            named["seeds"] = WITH_SINKS
         yield Cell(
             name,
             model_label(model, shape),

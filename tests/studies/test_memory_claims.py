@@ -203,9 +203,11 @@ def test_only_the_seeds_with_a_sink_are_judged_when_asked(plant, alphas, seeds, 
     for seed, alpha in enumerate(alphas):
         after = {"column": [0.45] * LENGTH if alpha > 0.8 else FLAT}
         for stage, (source,) in plant(FLAT, "free_recall", seeds=(seed,), alpha=alpha, after=after).items():
-            inputs.setdefault(stage, []).append(Source(source.path, {**source.labels, "only_with_sinks": True}))
+            chosen = {"only_with_sinks": True, "condition": "seeds=those with a sink"}
+            inputs.setdefault(stage, []).append(Source(source.path, {**source.labels, **chosen}))
     (row,) = experiment_claims(inputs, "mine").query("claim == 'M10' and part == 'drop'").itertuples()
     assert row.verdict == expected and f"over {seeds} seeds" in row.scale
+    assert row.condition == "mine: seeds=" + ("those with a sink" if expected == "holds" else "all (none has a sink)")
     assert row.estimate == pytest.approx(0.4 if expected == "holds" else 0, abs=0.02)
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lim.config.experiments import WITH_SINKS
 from lim.config.training import PRETRAINED
 from lim.instruments.recall.events import Recalls, score_events
 from lim.store.job import Inputs
@@ -120,9 +121,12 @@ def load_runs(inputs: Inputs) -> list[Run]:
 
 
 def _with_sinks(run: Run) -> Run:
-    """The seeds that formed a sink. If none did, all stay, and the claims say that there is no sink."""
+    """The seeds that formed a sink. If none did, all stay, and the condition says so."""
     masks = zip(sorted(run.folders["mask"]), run.records("mask", "mask.json"), strict=True)
-    return run.of_seeds([seed for seed, mask in masks if mask["found"]] or list(run.folders["mask"]))
+    if seeds := [seed for seed, mask in masks if mask["found"]]:
+        return run.of_seeds(seeds)
+    condition = run.labels["condition"].replace(WITH_SINKS, "all (none has a sink)")
+    return Run({**run.labels, "condition": condition}, run.folders)
 
 
 def correct(recalls: Recalls, segment: str) -> np.ndarray:
