@@ -83,7 +83,7 @@ def _on_cluster(found: Examination, nodes: Sequence[Node], site: Site, folder: P
     wanted = []
     for (_, with_gpus), jobs in places.items():
         if refused := [*refusals(job for job, _ in jobs)]:
-            found.problems += refused
+            found.problems += [problem for problem in refused if problem not in found.problems]
             continue
         last_tries = (Submission.at(site, request(node.cost, site, RETRIES + 1, load_pace())) for _, node in jobs)
         found.notes += [f"A last retry would fail: {problem.text}." for problem in refusals(last_tries)]

@@ -49,6 +49,14 @@ def test_the_doctor_times_some_steps_and_the_plan_takes_their_pace(tmp_path):
     assert [path.name for path in (tmp_path / "results").iterdir()] == [PACE_FILE.name]
 
 
+def test_a_machine_without_slurm_is_told_so_once_for_all_partitions(tmp_path):
+    (site := tmp_path / "site.yaml").write_text("{partition: small, gpu_partition: gpu}")
+    arguments = ("--preset=paper", "--profile=slurm", "--config", "profiles={models: [toy], texts: [story]}")
+    env = {"PATH": str(tmp_path), "LIM_SITE": str(site), "HF_HUB_OFFLINE": "1"}
+    done = lim(tmp_path, "doctor", *arguments, env=env, check=False)
+    assert done.returncode == 1 and done.stdout.count("sbatch is not on the PATH") == 1
+
+
 def test_the_disk_must_hold_all_results_and_one_jobs_unfinished_work(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     free_mb = shutil.disk_usage(tmp_path).free / 1e6
