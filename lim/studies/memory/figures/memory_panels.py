@@ -131,8 +131,8 @@ class Sheet:
             look: dict[str, Any] = {"hatch": None if rows["sinks"].all() else "////", "edgecolor": "w", "ecolor": GREY}
             axes.bar(x, rows["drop"], width, color=self.colour(model), yerr=errors, **look)
             tops = np.fmax(rows["drop"] + np.nan_to_num(errors[1]), 0)
-            for stars, *place in zip(rows["stars_holm"], x, tops, strict=True):
-                axes.annotate(stars, place, (0, 3), **_ABOVE)
+            for stars, middle, top in zip(rows["stars_holm"], x, tops, strict=True):
+                axes.annotate(stars, (middle, top), (0, 3), **_ABOVE)
         axes.axhline(0, color=GREY, linewidth=0.8)
         axes.set_xticks(range(len(kinds)), [ABLATION_NAMES[kind] for kind in kinds], fontsize="small")
         low, high = min(axes.dataLim.y0, 0), max(axes.dataLim.y1, 0.04)
