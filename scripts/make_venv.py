@@ -34,7 +34,9 @@ def install_cpu_torch(python: Path, version: str) -> bool:
 
 
 def install_cuda_torch(python: Path, version: str, build: str) -> bool:
-    """A build such as cu126, with the NVIDIA libraries that it needs."""
+    """The usual build, `gpu`, or one such as cu126, with the NVIDIA libraries that it needs."""
+    if build == "gpu":  # `==` would prefer a CPU build, where pip's sources offer one
+        return pip_install(python, "--quiet", f"torch==={version}")
     index = os.environ.get("TORCH_GPU_INDEX", f"{BUILDS}/{build}")
     return pip_install(python, "--quiet", f"torch=={version}+{build}", "--extra-index-url", index)
 
@@ -56,7 +58,7 @@ def main(folder: Path, torch: str) -> None:
         # The libraries of two CUDA versions overwrite each other's files.
         old = [name for name, *_ in packages if name == "torch" or name.startswith(("nvidia_", "cuda_"))]
         subprocess.run([str(python), "-m", "pip", "uninstall", "--quiet", "--yes", *old], check=True)
-    if torch.startswith("cu") and not install_cuda_torch(python, pins["torch"], torch):
+    if torch != "auto" and not install_cuda_torch(python, pins["torch"], torch):
         sys.exit(f"pip could not install torch's build {torch}; its reason is above")
     # Only on Linux does the usual build bring CUDA with it.
     if sys.platform == "linux" and torch == "auto" and not builds and not has_gpu():

@@ -24,17 +24,27 @@ def index_with(folder, version):
     return folder.as_uri()
 
 
-@pytest.mark.skipif(
-    subprocess.run([sys.executable, "-c", "import pip"], capture_output=True).returncode != 0, reason="needs pip"
-)
-@pytest.mark.parametrize(
-    ("usual", "pytorchs", "found"), [("1.0+cpu", None, True), ("1.0", "1.0+cpu", True), ("1.0", None, False)]
-)
-def test_a_build_is_taken_wherever_it_is_offered(tmp_path, monkeypatch, usual, pytorchs, found):
+@pytest.fixture(autouse=True)
+def pip_apart(tmp_path, monkeypatch):
+    if subprocess.run([sys.executable, "-c", "import pip"], capture_output=True).returncode != 0:
+        pytest.skip("needs pip")
     for name in [name for name in os.environ if name.startswith("PIP_")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
     monkeypatch.setenv("PIP_TARGET", str(tmp_path / "installed"))
+
+
+def test_a_gpu_build_is_taken_though_a_cpu_build_is_offered(tmp_path, monkeypatch):
+    monkeypatch.setenv("PIP_INDEX_URL", index_with(tmp_path / "usual", "1.0"))
+    monkeypatch.setenv("PIP_EXTRA_INDEX_URL", index_with(tmp_path / "cpu", "1.0+cpu"))
+    assert install_cuda_torch(Path(sys.executable), "1.0", "gpu")
+    assert (tmp_path / "installed/torch-1.0.dist-info").exists()
+
+
+@pytest.mark.parametrize(
+    ("usual", "pytorchs", "found"), [("1.0+cpu", None, True), ("1.0", "1.0+cpu", True), ("1.0", None, False)]
+)
+def test_a_build_is_taken_wherever_it_is_offered(tmp_path, monkeypatch, usual, pytorchs, found):
     monkeypatch.setenv("PIP_INDEX_URL", index_with(tmp_path / "usual", usual))
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
