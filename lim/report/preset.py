@@ -30,7 +30,7 @@ class _Claim:
     rows: pd.DataFrame
     gauges: list[Gauge]
     undrawn: int
-    #: Shown in place of the gauges, where no model could test the claim.
+    #: Where no model could test the claim. Any gauges are then those of other conditions.
     why_untestable: str
 
 
@@ -91,8 +91,8 @@ def _claim(name: str, rows: pd.DataFrame) -> _Claim:
     used = [column for column in _COLUMNS if any(map(cell, shown[column]))]
     every, why = gauges(headline) or gauges(rows), ""
     reasons = (headline if len(headline) else rows).groupby("verdict")["reason"].first()
-    if {*reasons.index, *(gauge.verdict for gauge in every)} == {"untestable"}:
-        every, why = [], cell(reasons.iloc[0])
+    if set(reasons.index) == {"untestable"}:
+        every, why = [gauge for gauge in every if gauge.verdict != "untestable"], cell(reasons.iloc[0])
     kept = sorted(every, key=lambda gauge: gauge.verdict == "holds")[:_MOST_DRAWN]
     drawn, statement = sorted(kept, key=every.index), rows["statement"].iloc[0]
     return _Claim(name, statement, dict(verdicts), scales, shown[used], drawn, len(every) - len(drawn), why)

@@ -27,7 +27,8 @@ def test_another_condition_answers_only_where_it_is_the_only_one():
     (found,) = main_findings(table := claims_table([lacking, high]))
     assert (found.answer, found.scale, _claim("M2", table).verdicts) == ("Yes.", "share=3", {"holds": ["a (share=3)"]})
     assert not list(main_findings(table := claims_table([lacking, low, high])))
-    assert len(_claim("M2", table).gauges) == 2
+    claim = _claim("M2", table)
+    assert (claim.why_untestable, len(claim.gauges)) == ("the preset lacks the run", 2)
 
 
 def test_a_failing_row_is_drawn_however_many_hold():
