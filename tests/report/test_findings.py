@@ -26,7 +26,8 @@ def test_another_condition_answers_only_where_it_is_the_only_one():
     low, high = (row("a", value, headline=False, condition=f"share={value}") for value in (1, 3))
     (found,) = main_findings(table := claims_table([lacking, high]))
     assert (found.answer, found.scale, _claim("M2", table).verdicts) == ("Yes.", "share=3", {"holds": ["a (share=3)"]})
-    assert not list(main_findings(table := claims_table([lacking, low, high])))
+    table = claims_table([lacking, low, high])
+    assert not list(main_findings(table))
     claim = _claim("M2", table)
     assert (claim.why_untestable, len(claim.gauges)) == ("the preset lacks the run", 2)
 
